@@ -1,0 +1,9 @@
+package testbed
+
+import (
+	"errors"
+	"os"
+)
+
+func freeze(*os.Process) error { return errors.ErrUnsupported }
+func thaw(*os.Process) error   { return errors.ErrUnsupported }
