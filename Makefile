@@ -1,0 +1,65 @@
+# make soak SCHEDULES=500 DURATION=1m
+SCHEDULES ?= 10000
+DURATION  ?= 15m
+
+VERSION   ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+PEERS := integration/peers
+TEST  := go test -race -count=1
+# The packages whose tests start servers.
+SERVER_FACING = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testbed/ { print $$1 }')
+# Finds what "go install" has installed.
+WITH_GOBIN = PATH="$$PATH:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)"
+
+.PHONY: test test-valkey lint cross chaos soak bench dist redis-server
+
+# Every test that needs no container, on real servers.
+test: redis-server
+	$(TEST) ./...
+	cd $(PEERS) && $(TEST) ./...
+
+test-valkey:
+	@.ci/install valkey-server
+	QUORUM_TEST_SERVER=valkey-server $(TEST) $(SERVER_FACING)
+
+lint:
+	@$(WITH_GOBIN) .ci/install golangci-lint
+	go vet -tags chaos ./...
+	$(WITH_GOBIN) golangci-lint run
+	cd $(PEERS) && go vet ./... && $(WITH_GOBIN) golangci-lint run
+
+# Everything builds, here and for the other systems.
+cross:
+	go build ./...
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+# Faults on the containers of docker-compose.yml.
+chaos:
+	integration/chaos/compose.sh $(TEST) -tags chaos -v -run Container ./integration/chaos
+
+# SCHEDULES simulated schedules, then DURATION of faults on real servers.
+soak: redis-server
+	QUORUM_SIM_SCHEDULES=$(SCHEDULES) go test -count=1 -timeout 0 -v -run '^TestSchedules$$' ./integration/simulation
+	QUORUM_CHAOS_SOAK=$(DURATION) $(TEST) -timeout 0 -v -run '^TestSoak$$' ./integration/chaos
+
+# This library beside its peers.
+bench: redis-server
+	cd $(PEERS) && go test -run '^$$' -bench . -timeout 0
+
+# An archive of the command-line tool for each platform.
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=redlock-$(VERSION)-$$os-$$arch; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch \
+			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/ ./cmd/redlock; \
+		cp $(wildcard README.md LICENSE docs/cli.md) dist/$$name; \
+		tar -czf dist/$$name.tar.gz -C dist $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
+
+redis-server:
+	@.ci/install redis-server
