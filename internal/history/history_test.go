@@ -34,21 +34,18 @@ func hold(client string, from, to int, edits ...func(*history.Call)) history.Cal
 }
 
 func reading(c *history.Call)    { c.Kind = history.Read }
+func expiring(c *history.Call)   { c.Until = at(990) }
+func insideP(c *history.Call)    { c.Parent = history.ID{Client: "p"} }
 func unfinished(c *history.Call) { c.Ended = time.Time{} }
 
-func validUntil(ms int) func(*history.Call) { return func(c *history.Call) { c.Until = at(ms) } }
-func aliveAt(ms int) func(*history.Call)    { return func(c *history.Call) { c.Alive = at(ms) } }
-func fence(n uint64) func(*history.Call)    { return func(c *history.Call) { c.Fence = n } }
+func aliveAt(ms int) func(*history.Call) { return func(c *history.Call) { c.Alive = at(ms) } }
+func fence(n uint64) func(*history.Call) { return func(c *history.Call) { c.Fence = n } }
 func of(names ...string) func(*history.Call) {
 	return func(c *history.Call) { c.Names = names }
 }
 
 func slot(n int) func(*history.Call) {
 	return func(c *history.Call) { c.Kind, c.Limit, c.Slot = history.Semaphore, 2, n }
-}
-
-func inside(client string) func(*history.Call) {
-	return func(c *history.Call) { c.Parent = history.ID{Client: client} }
 }
 
 func waitingSince(ms int) func(*history.Call) {
@@ -93,22 +90,22 @@ func TestSafety(t *testing.T) {
 		"different slots":            {calls{hold("p", 0, 10, slot(0)), hold("q", 0, 10, slot(1))}, ""},
 		"a shared slot":              {calls{hold("p", 0, 10, slot(1)), hold("q", 5, 10, slot(1))}, history.Exclusion},
 		"a slot past the limit":      {calls{hold("p", 0, 10, slot(2))}, history.Capacity},
-		"re-entry":                   {calls{hold("p", 0, 10), hold("i", 1, 12, inside("p"))}, ""},
-		"inner leases at once":       {calls{hold("p", 0, 10), hold("i", 1, 5, inside("p")), hold("j", 4, 6, inside("p"))}, history.Exclusion},
-		"inner lease left exposed":   {calls{hold("p", 0, 10), hold("i", 1, 15, inside("p")), hold("q", 11, 20)}, history.Exclusion},
+		"re-entry":                   {calls{hold("p", 0, 10), hold("i", 1, 12, insideP)}, ""},
+		"inner leases at once":       {calls{hold("p", 0, 10), hold("i", 1, 5, insideP), hold("j", 4, 6, insideP)}, history.Exclusion},
+		"inner lease left exposed":   {calls{hold("p", 0, 10), hold("i", 1, 15, insideP), hold("q", 11, 20)}, history.Exclusion},
 
-		"paused, and noticed on waking":  {calls{hold("p", 0, 5000, validUntil(990)), hold("q", 1000, 1100)}, ""},
-		"paused, and trusted its lease":  {calls{hold("p", 0, 5000, validUntil(990), aliveAt(4999)), hold("q", 1000, 1100)}, history.Exclusion},
-		"killed, and succeeded in time":  {calls{hold("p", 0, 0, unfinished, validUntil(990)), hold("q", 1000, 1100)}, ""},
-		"killed, and succeeded too soon": {calls{hold("p", 0, 0, unfinished, validUntil(990)), hold("q", 980, 1100)}, history.Exclusion},
+		"paused, and noticed on waking":  {calls{hold("p", 0, 5000, expiring), hold("q", 1000, 1100)}, ""},
+		"paused, and trusted its lease":  {calls{hold("p", 0, 5000, expiring, aliveAt(4999)), hold("q", 1000, 1100)}, history.Exclusion},
+		"killed, and succeeded in time":  {calls{hold("p", 0, 0, unfinished, expiring), hold("q", 1000, 1100)}, ""},
+		"killed, and succeeded too soon": {calls{hold("p", 0, 0, unfinished, expiring), hold("q", 980, 1100)}, history.Exclusion},
 		"over at the first look":         {calls{hold("p", 0, 10), hold("q", 5, 6, func(c *history.Call) { c.Alive = time.Time{} })}, ""},
 
 		"tokens rise":           {calls{hold("p", 0, 1, fence(7)), hold("q", 2, 3), hold("r", 4, 5, fence(8))}, ""},
 		"a token repeats":       {calls{hold("p", 0, 1, fence(7)), hold("q", 2, 3), hold("r", 4, 5, fence(7))}, history.Fencing},
 		"a token falls":         {calls{hold("p", 0, 1, fence(7), of("b", "a")), hold("q", 2, 3, fence(6))}, history.Fencing},
 		"tokens of other names": {calls{hold("p", 0, 1, fence(7), of("b")), hold("q", 2, 3, fence(6))}, ""},
-		"an inner lease shares": {calls{hold("p", 0, 9, fence(7)), hold("i", 2, 3, fence(7), inside("p"))}, ""},
-		"an inner lease strays": {calls{hold("p", 0, 9, fence(7)), hold("i", 2, 3, fence(8), inside("p"))}, history.Fencing},
+		"an inner lease shares": {calls{hold("p", 0, 9, fence(7)), hold("i", 2, 3, fence(7), insideP)}, ""},
+		"an inner lease strays": {calls{hold("p", 0, 9, fence(7)), hold("i", 2, 3, fence(8), insideP)}, history.Fencing},
 
 		"a strange error": {calls{hold("p", 0, 1, func(c *history.Call) { c.Error = "boom" })}, history.Errors},
 	} {
