@@ -12,7 +12,7 @@ SERVER_FACING = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImp
 # Finds what "go install" has installed.
 WITH_GOBIN = PATH="$$PATH:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)"
 
-.PHONY: test test-valkey lint cross chaos soak bench dist redis-server
+.PHONY: test test-valkey lint cross chaos soak bench bench-features dist redis-server
 
 # Every test that needs no container, on real servers.
 test: redis-server
@@ -36,7 +36,7 @@ cross:
 	GOOS=windows GOARCH=amd64 go build ./...
 
 # Faults on the containers of docker-compose.yml.
-chaos:
+chaos: redis-server
 	integration/chaos/compose.sh $(TEST) -tags chaos -v -run Container ./integration/chaos
 
 # SCHEDULES simulated schedules, then DURATION of faults on real servers.
@@ -44,9 +44,13 @@ soak: redis-server
 	QUORUM_SIM_SCHEDULES=$(SCHEDULES) go test -count=1 -timeout 0 -v -run '^TestSchedules$$' ./integration/simulation
 	QUORUM_CHAOS_SOAK=$(DURATION) $(TEST) -timeout 0 -v -run '^TestSoak$$' ./integration/chaos
 
-# This library beside its peers.
+# This library beside its peers. BENCHFLAGS='-rows 64' picks workloads.
 bench: redis-server
-	cd $(PEERS) && go test -run '^$$' -bench . -timeout 0
+	cd $(PEERS) && go test -run '^$$' -bench Comparison -timeout 30m $(BENCHFLAGS)
+
+# What the comparison leaves out, small and large.
+bench-features: redis-server
+	cd $(PEERS) && go test -run '^$$' -bench 'Waiting|Features' -timeout 30m $(BENCHFLAGS)
 
 # An archive of the command-line tool for each platform.
 dist:
