@@ -1,0 +1,2 @@
+-- Shows that the node answers and runs scripts.
+return 1
