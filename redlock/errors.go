@@ -1,0 +1,108 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-multierror"
+
+	"github.com/quorum/quorum/internal/node"
+	"github.com/quorum/quorum/internal/vote"
+)
+
+// Match these with [errors.Is].
+var (
+	// ErrHeld means that somebody else has the name, or is next in line for it.
+	ErrHeld = errors.New("redlock: held")
+	// ErrNoQuorum means that too few nodes could vote. The error gives each one's cause.
+	ErrNoQuorum = errors.New("redlock: no quorum")
+	// ErrWarmingUp is an ErrNoQuorum that passes once the nodes are older than
+	// the restart guard. The error says when.
+	ErrWarmingUp = fmt.Errorf("%w while nodes warm up", ErrNoQuorum)
+	// ErrLost means that a lease ended before it was unlocked.
+	ErrLost = errors.New("redlock: lease lost")
+	// ErrUnlocked is the [context.Cause] of a lease that was unlocked in time.
+	ErrUnlocked = errors.New("redlock: lease unlocked")
+	// ErrClosed means that the coordinator was closed.
+	ErrClosed = errors.New("redlock: coordinator closed")
+	// ErrNotLock means that the name is the key of somebody's data.
+	ErrNotLock = errors.New("redlock: not a lock")
+	// ErrInvalid means that the call or the configuration is wrong.
+	ErrInvalid = errors.New("redlock: invalid")
+)
+
+func invalidf(format string, args ...any) error {
+	return fmt.Errorf("%w %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+func notLock(name string) error {
+	return fmt.Errorf("%w: %q is a key with no expiry, so it is somebody's data", ErrNotLock, name)
+}
+
+// gaveUp is the error of a wait that ended with ctx. It leaves out the
+// context's cause: an outer lease's ErrLost would say that the work had run.
+func gaveUp(ctx context.Context, reason error) error {
+	if reason == nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), reason)
+}
+
+// A pollError explains a poll node by node. It does so only when asked, as most
+// refusals are never printed.
+type pollError struct {
+	kind    error
+	subject string
+	refusal string // what a node's no means
+	nodes   *node.Cluster
+	result  node.Result
+}
+
+func (e *pollError) Error() string {
+	text := fmt.Sprintf("%v: %s", e.kind, e.subject)
+	if causes := e.causes(); causes != nil {
+		text += " (" + causes.Error() + ")"
+	}
+	return text
+}
+
+func (e *pollError) Unwrap() []error {
+	if causes := e.causes(); causes != nil {
+		return []error{e.kind, causes}
+	}
+	return []error{e.kind}
+}
+
+func (e *pollError) causes() error {
+	causes := &multierror.Error{ErrorFormat: oneLine}
+	for _, reply := range slices.SortedFunc(slices.Values(e.result.Replies), byNode) {
+		if name := e.nodes.Name(reply.Node); reply.Err != nil {
+			causes = multierror.Append(causes, fmt.Errorf("%s: %w", name, reply.Err))
+		} else if reply.Vote == vote.No {
+			causes = multierror.Append(causes, fmt.Errorf("%s: %s", name, e.refusal))
+		}
+	}
+	if e.result.Outcome == vote.Pending {
+		causes = multierror.Append(causes, fmt.Errorf("no answer yet from %d of %d nodes", e.result.Missing(), e.result.Nodes))
+	}
+	return causes.ErrorOrNil()
+}
+
+func byNode(a, b node.Reply) int { return a.Node - b.Node }
+
+func oneLine(errs []error) string {
+	texts := make([]string, len(errs))
+	for i, err := range errs {
+		texts[i] = err.Error()
+	}
+	return strings.Join(texts, "; ")
+}
+
+// noQuorum is the error of a poll that too few nodes answered.
+func (c *Coordinator) noQuorum(action string, result node.Result) error {
+	subject := fmt.Sprintf("%s needs %d of %d nodes", action, result.Quorum(), result.Nodes)
+	return &pollError{kind: ErrNoQuorum, subject: subject, refusal: "does not have the lock", nodes: c.nodes, result: result}
+}

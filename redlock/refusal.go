@@ -1,0 +1,120 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gomodule/redigo/redis"
+
+	"github.com/quorum/quorum/internal/claim"
+	"github.com/quorum/quorum/internal/node"
+	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/vote"
+)
+
+// A refusal says why an attempt failed, and what is worth trying next.
+type refusal struct {
+	err     error
+	held    bool
+	final   bool          // waiting cannot cure it
+	warmUp  time.Duration // until enough nodes can vote
+	blocker int           // the index of a name that is held
+	slots   []int         // a semaphore's slots that look free
+	took    time.Duration
+
+	take, giveBack *node.Poll // nil if no attempt was sent
+}
+
+func finalRefusal(err error) *refusal { return &refusal{err: err, final: true} }
+
+// refuse reads the votes of an attempt that did not win.
+func (c *Coordinator) refuse(req *request, result node.Result) *refusal {
+	if result.Outcome != vote.Refused {
+		return c.refuseQuorum("locking "+req.describe(), result)
+	}
+	r := &refusal{held: true}
+	offers, blocked := claim.Offers{}, map[int]int{}
+	for _, reply := range result.Replies {
+		var blocker int
+		if slots, err := redis.Scan(reply.Values, &blocker); err == nil && 0 <= blocker && blocker < len(req.names) {
+			offers.Add(slots)
+			if blocked[blocker]++; blocked[blocker] > blocked[r.blocker] {
+				r.blocker = blocker
+			}
+		}
+	}
+	r.slots = offers.Best(req.mode.Limit(), result.Quorum())
+	r.err = &pollError{kind: ErrHeld, subject: strconv.Quote(req.names[r.blocker]), refusal: "held", nodes: c.nodes, result: result}
+	r.diagnose(req, result)
+	return r
+}
+
+// diagnose makes the refusal final if the replies show that it will never pass.
+func (r *refusal) diagnose(req *request, result node.Result) {
+	blockedBy := func(status script.Status) bool {
+		return blocking(result, func(reply node.Reply) bool { return reply.Status == status })
+	}
+	switch name := req.names[r.blocker]; {
+	case blockedBy(script.Data):
+		*r = *finalRefusal(notLock(name))
+	case blockedBy(script.OtherLimit):
+		*r = *finalRefusal(invalidf("limit %d: semaphore %q is in use with another limit", req.mode.Limit(), name))
+	}
+}
+
+// blocking reports whether so many replies match that the rest are no majority.
+func blocking(result node.Result, match func(node.Reply) bool) bool {
+	var matches int
+	for _, reply := range result.Replies {
+		if match(reply) {
+			matches++
+		}
+	}
+	return result.Blocks(matches)
+}
+
+// refuseQuorum reads a poll in which too few nodes voted.
+func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
+	if err := c.misconfigured(); err != nil {
+		return finalRefusal(err)
+	}
+	var waits []time.Duration
+	for _, reply := range result.Replies {
+		if young, ok := errors.AsType[*node.YoungError](reply.Err); ok {
+			waits = append(waits, young.Left)
+		}
+	}
+	slices.Sort(waits)
+	if needed := result.Quorum() - result.Yes - result.No; 0 < needed && needed <= len(waits) && result.Missing() == 0 {
+		left := waits[needed-1]
+		subject := fmt.Sprintf("a majority can vote in %v", left.Round(time.Millisecond))
+		return &refusal{warmUp: left, err: &pollError{kind: ErrWarmingUp, subject: subject, refusal: "held", nodes: c.nodes, result: result}}
+	}
+	incurable := blocking(result, func(reply node.Reply) bool { return node.Incurable(reply.Err) })
+	return &refusal{err: c.noQuorum(action, result), final: incurable}
+}
+
+// settle waits until a majority has taken the failed attempt back. A plain SET
+// refuses a data key like a lock, and only the release tells them apart.
+func (r *refusal) settle(ctx context.Context, req *request) {
+	if r.held && r.giveBack != nil {
+		r.diagnose(req, r.giveBack.Wait(ctx))
+	}
+}
+
+// split reports whether the attempt got some of the nodes, in which case its
+// rivals may all have failed too.
+func (r *refusal) split() bool { return r.held && r.take != nil && r.take.Result().Yes > 0 }
+
+// broken reports whether the attempt lost a reply with its connection.
+func (r *refusal) broken() bool { return !r.held && errors.Is(r.err, node.ErrBroken) }
+
+// hopeless reports whether a wait under ctx cannot outlast the refusal.
+func (r *refusal) hopeless(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return r.final || r.warmUp > 0 && limited && time.Until(deadline) < r.warmUp
+}
