@@ -108,7 +108,7 @@ func TestUsesTLS(t *testing.T) {
 
 func printedEveryWay(address Address) string {
 	var out strings.Builder
-	for _, verb := range strings.Fields("%v %+v %#v %s %q %x %d %p %w %t") {
+	for verb := range strings.FieldsSeq("%v %+v %#v %s %q %x %d %p %w %t") {
 		for _, value := range []any{address, &address, []Address{address}, struct{ hidden Address }{address}} {
 			fmt.Fprintf(&out, verb, value)
 		}
