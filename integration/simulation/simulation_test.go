@@ -1,0 +1,116 @@
+package simulation
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quorum/quorum/internal/history"
+	"github.com/quorum/quorum/redlock"
+)
+
+func setting[T any](t *testing.T, name string, fallback T, parse func(string) (T, error)) T {
+	text := os.Getenv(name)
+	if text == "" {
+		return fallback
+	}
+	value, err := parse(text)
+	if err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	return value
+}
+
+func parseCount(text string) (uint64, error) { return strconv.ParseUint(text, 10, 63) }
+
+// totals is the evidence of many runs.
+type totals struct {
+	mu                             sync.Mutex
+	schedules, holds, fenced, lost int
+	faults                         int
+	closestStall                   float64 // as a share of its bound
+}
+
+func (sum *totals) add(s schedule, res *history.Result) {
+	sum.mu.Lock()
+	defer sum.mu.Unlock()
+	sum.schedules++
+	for _, holds := range res.Holds {
+		sum.holds += holds
+	}
+	sum.fenced += res.Fenced
+	sum.lost += res.Lost
+	sum.faults += len(s.faults)
+	sum.closestStall = max(sum.closestStall, float64(res.LongestStall)/float64(s.grantWithin()))
+}
+
+func TestSchedules(t *testing.T) {
+	first := setting(t, "QUORUM_SIM_SEED", 1, parseCount)
+	count := setting(t, "QUORUM_SIM_SCHEDULES", 200, parseCount)
+	duration := setting(t, "QUORUM_SIM_DURATION", 0, time.ParseDuration)
+	if duration > 0 {
+		count = math.MaxUint64
+	}
+
+	start := time.Now()
+	var drawn atomic.Uint64
+	var sum totals
+	var cores sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		cores.Go(func() {
+			t.Run("core", func(core *testing.T) {
+				for !t.Failed() && (duration <= 0 || time.Since(start) < duration) {
+					n := drawn.Add(1)
+					if n > count {
+						return
+					}
+					s := newSchedule(first+n-1, faultKinds...)
+					res := simulate(core, s)
+					sum.add(s, res)
+					if err := res.Err(); err != nil {
+						core.Error(err)
+					}
+				}
+			})
+		})
+	}
+	cores.Wait()
+	t.Logf("%d schedules from seed %d: %d faults, %d holds (%d fenced, %d lost); the longest stall took %.0f%% of its bound",
+		sum.schedules, first, sum.faults, sum.holds, sum.fenced, sum.lost, 100*sum.closestStall)
+}
+
+// breaksExclusion looks for a schedule that shows two holders under the option,
+// and checks that the option is to blame.
+func breaksExclusion(t *testing.T, option redlock.Option, kinds ...faultKind) {
+	const seeds = 300
+	for seed := range uint64(seeds) {
+		s := newSchedule(seed, kinds...)
+		unsafe := s
+		unsafe.options = append(unsafe.options, option)
+		if res := simulate(t, unsafe); res.Broke(history.Exclusion) {
+			t.Logf("as it should:\n%v", res.Err())
+			if err := simulate(t, s).Err(); err != nil {
+				t.Errorf("with the safeguard too:\n%v", err)
+			}
+			return
+		}
+	}
+	t.Errorf("%d schedules showed no breach of exclusion", seeds)
+}
+
+func TestRestartsAdmitTwoHoldersWithoutTheGuard(t *testing.T) {
+	breaksExclusion(t, redlock.WithRestartGuard(0), restart)
+}
+
+func TestEvictionsAdmitTwoHoldersWithoutTheGuard(t *testing.T) {
+	breaksExclusion(t, redlock.WithRestartGuard(0), evict)
+}
+
+func TestFastClocksAdmitTwoHoldersWithoutTheDriftAllowance(t *testing.T) {
+	breaksExclusion(t, redlock.WithDriftFactor(0), crash, partition)
+}
