@@ -55,7 +55,12 @@ func (res *Result) taken(holds map[string][]*Call) map[string][]span {
 	taken := map[string][]span{}
 	for name, calls := range holds {
 		for _, c := range calls {
-			taken[name] = append(taken[name], span{c.Granted, c.heldUntil()})
+			end := c.heldUntil()
+			if len(c.Names) > 1 {
+				// The renewal that finds one name gone still prolongs the others.
+				end = later(end, earlier(c.Ended, end.Add(res.run.TTL)))
+			}
+			taken[name] = append(taken[name], span{c.Granted, end})
 		}
 	}
 	for _, c := range res.run.Calls {
