@@ -51,7 +51,7 @@ type Call struct {
 	Asked   time.Time
 	Granted time.Time `json:",omitzero"` // noted after the grant
 	Alive   time.Time `json:",omitzero"` // noted before the last look that found the lease's context alive
-	Until   time.Time `json:",omitzero"` // the end of validity that the lease gave at that look
+	Until   time.Time `json:",omitzero"` // the end of validity that the lease gave at the last look
 	Ended   time.Time `json:",omitzero"` // noted after a refusal, or reported before Unlock is called
 
 	Slot  int    `json:",omitzero"`

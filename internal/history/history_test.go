@@ -132,7 +132,7 @@ func TestProgress(t *testing.T) {
 		"behind a tombstone":      {calls{broken, grantedAt(1100)}, nil, ""},
 		"a tombstone that lasts":  {calls{broken, grantedAt(1200)}, nil, history.Progress},
 		"behind an expired lease": {calls{hold("p", 0, 1500, expiring), grantedAt(1500)}, nil, history.Progress},
-		"behind a lost LockAll":   {calls{hold("p", 0, 1500, expiring, of("a", "b")), grantedAt(1500)}, nil, ""},
+		"behind a slow unlock":    {calls{hold("p", 0, 1500, expiring, aliveAt(500)), grantedAt(1500)}, nil, ""},
 		"a minority is down":      {calls{grantedAt(500)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Forgetful, 0, 500, 0)}, history.Progress},
 		"a majority is down":      {calls{grantedAt(1600)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Unreachable, 0, 900, 2)}, ""},
 		"slow after an outage":    {calls{grantedAt(1601)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Unreachable, 0, 900, 2)}, history.Progress},

@@ -55,12 +55,10 @@ func (res *Result) taken(holds map[string][]*Call) map[string][]span {
 	taken := map[string][]span{}
 	for name, calls := range holds {
 		for _, c := range calls {
-			end := c.heldUntil()
-			if len(c.Names) > 1 {
-				// The renewal that finds one name gone still prolongs the others.
-				end = later(end, earlier(c.Ended, end.Add(res.run.TTL)))
-			}
-			taken[name] = append(taken[name], span{c.Granted, end})
+			// A renewal can prolong keys and still come too late for its lease. A
+			// client that is slow to unlock then counts as if it had crashed.
+			lingers := earlier(c.Ended, c.Alive.Add(res.run.TTL))
+			taken[name] = append(taken[name], span{c.Granted, later(c.heldUntil(), lingers)})
 		}
 	}
 	for _, c := range res.run.Calls {

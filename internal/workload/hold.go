@@ -66,15 +66,14 @@ func (w *worker) work(ctx context.Context, c *history.Call, lease *redlock.Lease
 	w.finish(c, nil)
 }
 
-// look reports what the lease promises, if it is alive. The time is read first,
-// so that a pause between any two steps can only understate the promise.
+// look reports what the lease promises. The time is read first, so that a pause
+// between any two steps can only understate the promise.
 func (w *worker) look(c *history.Call, lease *redlock.Lease) (alive bool) {
 	now := time.Now()
-	until := now.Add(w.Remaining(lease.Until()))
-	if lease.Context().Err() != nil {
-		return false
+	c.Until = now.Add(w.Remaining(lease.Until()))
+	if alive = lease.Context().Err() == nil; alive {
+		c.Alive = now
 	}
-	c.Alive, c.Until = now, until
 	w.Record(*c)
-	return true
+	return alive
 }
