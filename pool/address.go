@@ -71,6 +71,12 @@ func (a Address) String() string {
 	return a.endpoint
 }
 
+// User returns the user that the address names, or "".
+func (a Address) User() string {
+	user, _ := a.login()
+	return user
+}
+
 // UsesTLS reports whether connections to a are encrypted under config.
 func (a Address) UsesTLS(config Config) bool {
 	return a.security == encrypted || a.security == unstated && config.TLS != nil

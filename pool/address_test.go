@@ -47,8 +47,8 @@ func TestParse(t *testing.T) {
 		"unix://alice:p/w@/run/a%20b.sock": {node: "unix:///run/a b.sock", user: "alice", password: "p/w"},
 	} {
 		address := mustParse(t, text)
-		user, password := address.login()
-		if got := (parts{address.String(), user, password, address.database}); got != want {
+		_, password := address.login()
+		if got := (parts{address.String(), address.User(), password, address.database}); got != want {
 			t.Errorf("Parse(%q) = %+v, want %+v", text, got, want)
 		}
 	}

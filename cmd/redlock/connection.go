@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorum/quorum/pool"
+	"github.com/quorum/quorum/redlock"
+)
+
+// connection holds the flags that say where the nodes are and how to use them.
+type connection struct {
+	root                               *cobra.Command
+	nodes                              []string
+	prefix, caFile, certFile, keyFile  string
+	guard, nodeTimeout, connectTimeout duration
+}
+
+func newConnection(root *cobra.Command) *connection {
+	c := &connection{root: root, connectTimeout: duration{Duration: 3 * time.Second}}
+	flags := root.PersistentFlags()
+	flags.StringArrayVar(&c.nodes, "nodes", nil, "the nodes' `addresses`, separated by commas or spaces")
+	flags.StringVar(&c.prefix, "prefix", "", "`text` before every key")
+	flags.Var(&c.guard, "restart-guard", "the longest TTL that any client uses; 0 is off (default: the TTL)")
+	flags.Var(&c.nodeTimeout, "node-timeout", "how long a node may stay silent (default: up to 500ms)")
+	flags.Var(&c.connectTimeout, "connect-timeout", "how long connecting to a node may take")
+	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust")
+	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of the client's certificate")
+	flags.StringVar(&c.keyFile, "tls-key", "", "PEM `file` of its key")
+	for _, name := range []string{"tls-ca", "tls-cert", "tls-key"} {
+		_ = root.MarkPersistentFlagFilename(name)
+	}
+	root.SetUsageTemplate(root.UsageTemplate() + `
+Each global flag is also a variable: REDLOCK_NODES, REDLOCK_TLS_CA and so on.
+REDLOCK_USER and REDLOCK_PASSWORD serve the addresses that carry no password.
+`)
+	return c
+}
+
+// load completes the flags from the environment, and reads the TLS files.
+func (c *connection) load() (urls []string, config pool.Config, err error) {
+	for _, name := range []string{"nodes", "prefix", "restart-guard", "node-timeout", "connect-timeout", "tls-ca", "tls-cert", "tls-key"} {
+		variable := "REDLOCK_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		if flag, value := c.root.PersistentFlags().Lookup(name), os.Getenv(variable); !flag.Changed && value != "" {
+			if err := flag.Value.Set(value); err != nil {
+				return nil, config, usagef("%s: %w", variable, err)
+			}
+		}
+	}
+	urls = strings.FieldsFunc(strings.Join(c.nodes, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if len(urls) == 0 {
+		return nil, config, usagef("no nodes: give --nodes host1:6379,host2:6379,host3:6379, or set REDLOCK_NODES")
+	}
+	if user, password := os.Getenv("REDLOCK_USER"), os.Getenv("REDLOCK_PASSWORD"); user != "" || password != "" {
+		config.Credentials = func(context.Context, string) (string, string, error) { return user, password, nil }
+	}
+	config.TLS, err = c.loadTLS()
+	return urls, config, err
+}
+
+func (c *connection) loadTLS() (*tls.Config, error) {
+	if c.caFile == "" && c.certFile == "" && c.keyFile == "" {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if c.caFile != "" {
+		pem, err := os.ReadFile(c.caFile)
+		if err != nil {
+			return nil, usagef("--tls-ca: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, usagef("--tls-ca: %s holds no PEM certificate", c.caFile)
+		}
+	}
+	if c.certFile != "" || c.keyFile != "" {
+		// One file may hold both.
+		certificate, err := tls.LoadX509KeyPair(cmp.Or(c.certFile, c.keyFile), cmp.Or(c.keyFile, c.certFile))
+		if err != nil {
+			return nil, usagef("--tls-cert and --tls-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	return config, nil
+}
+
+// dial returns a coordinator, which logs nothing: cron would mail every line.
+func (c *connection) dial(opts ...redlock.Option) (*redlock.Coordinator, error) {
+	urls, config, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	return redlock.Dial(urls, append(c.options(config), opts...)...)
+}
+
+func (c *connection) options(config pool.Config) []redlock.Option {
+	opts := []redlock.Option{
+		redlock.WithLogger(slog.New(slog.DiscardHandler)),
+		redlock.WithKeyPrefix(c.prefix),
+		redlock.WithConnectTimeout(c.connectTimeout.Duration),
+		redlock.WithTLSConfig(config.TLS),
+		redlock.WithCredentials(config.Credentials),
+	}
+	if c.guard.given {
+		opts = append(opts, redlock.WithRestartGuard(c.guard.Duration))
+	}
+	if c.nodeTimeout.given {
+		opts = append(opts, redlock.WithNodeTimeout(c.nodeTimeout.Duration))
+	}
+	return opts
+}

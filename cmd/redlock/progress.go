@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/quorum/quorum/redlock"
+)
+
+const (
+	progressDelay    = 300 * time.Millisecond // a shorter wait goes unmentioned
+	progressInterval = time.Second
+	eraseLine        = "\r\x1b[K"
+)
+
+// showProgress keeps a line on the terminal that says what the wait is for.
+func showProgress(ctx context.Context, locks *redlock.Coordinator, name string) (hide func()) {
+	if !isCapableTerminal(os.Stderr) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		var shown bool
+		for pause := progressDelay; sleep(ctx, pause); pause = progressInterval {
+			// A background job would erase what the user is typing.
+			if reason := obstacle(ctx, locks, name); ctx.Err() == nil && inForeground(os.Stderr) {
+				columns, _, _ := term.GetSize(int(os.Stderr.Fd()))
+				fmt.Fprint(os.Stderr, eraseLine, truncate(escape("waiting for "+name+": "+reason), columns-1))
+				shown = true
+			}
+		}
+		if shown && inForeground(os.Stderr) {
+			fmt.Fprint(os.Stderr, eraseLine)
+		}
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+	}
+}
+
+// heldOnTerminal says who is in the way. Elsewhere it is silent like flock: all
+// hosts but one find a cron job's lock held, and cron would mail each time.
+func heldOnTerminal(ctx context.Context, locks *redlock.Coordinator, name string) error {
+	if !isTerminal(os.Stderr) {
+		return nil
+	}
+	return errors.New(escape(name + ": " + obstacle(ctx, locks, name)))
+}
+
+// obstacle says why name cannot be had.
+func obstacle(ctx context.Context, locks *redlock.Coordinator, name string) string {
+	ctx, cancel := context.WithTimeout(ctx, progressInterval)
+	defer cancel()
+	status, err := locks.Inspect(ctx, name)
+	if err == nil && status.State == redlock.StateHeld && len(status.Holders) > 0 {
+		return describeHolders(status.Holders)
+	}
+	nodes := locks.Nodes()
+	var voting int
+	var cause string
+	for _, node := range nodes {
+		switch {
+		case node.State == redlock.NodeVoting:
+			voting++
+		case node.State == redlock.NodeWarmingUp:
+			cause = "the restart guard ends in " + brief(node.WarmingUp)
+		case cause != "":
+		case node.Err != nil:
+			cause = node.Node + ": " + explain(node.Err)
+		default:
+			cause = node.Node + ": " + string(node.State)
+		}
+	}
+	if voting < majority(len(nodes)) {
+		return fmt.Sprintf("%d of %d nodes can vote; %s", voting, len(nodes), cause)
+	}
+	return "others are ahead"
+}
+
+func describeHolders(holders []redlock.Holder) string {
+	first := holders[0]
+	text := "held by " + ownerOf(first)
+	if first.Broken {
+		text = "taken from " + ownerOf(first) + " by force, free in " + brief(first.TimeLeft)
+	} else if !first.Since.IsZero() {
+		text += " for " + brief(time.Since(first.Since))
+	}
+	if len(holders) > 1 {
+		text += fmt.Sprintf(", and %d more", len(holders)-1)
+	}
+	return text
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,223 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorum/quorum/redlock"
+)
+
+type runFlags struct {
+	noWait, shared, exclusive   bool
+	conflictStatus              uint8
+	limit                       int
+	semaphore                   bool
+	wait, ttl, minHold, maxHold duration
+	owner                       string
+}
+
+func newRunCommand(nodes *connection) *cobra.Command {
+	f := &runFlags{ttl: duration{Duration: redlock.DefaultTTL}}
+	cmd := &cobra.Command{
+		Use:   "run [flags] NAME -- COMMAND...",
+		Short: "Run a command under a lock, like flock(1) across machines",
+		Long: `Run a command under a lock, like flock(1) across machines.
+
+The command sees REDLOCK_NAME, and REDLOCK_FENCE under an exclusive lock. If the
+lock is failing, its process group gets TERM and then KILL before anybody else
+can have the lock.
+
+Exit status: the command's own, or 128 + its signal; 1 held; 64 usage;
+69 no quorum; 75 lock lost; 126 cannot run; 127 not found.`,
+		Example: `  redlock run migrate -- ./migrate up
+  redlock run -n --min-hold 5m nightly -- ./report.sh
+  redlock run -w 30 --limit 4 encoders -- sh -c 'encode "$REDLOCK_SLOT"'`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			_, _, err := splitRunArgs(cmd, args)
+			return err
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, argv, _ := splitRunArgs(cmd, args)
+			f.semaphore = cmd.Flags().Changed("limit")
+			return f.run(cmd.Context(), nodes, name, argv)
+		},
+	}
+	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveDefault)
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVarP(&f.noWait, "nonblock", "n", false, "fail rather than wait")
+	flags.VarP(&f.wait, "wait", "w", "give up after this long (seconds, or as in 1m30s)")
+	flags.Uint8VarP(&f.conflictStatus, "conflict-exit-code", "E", exitFailure, "exit `status` if the lock is held")
+	flags.BoolVarP(&f.shared, "shared", "s", false, "share the lock with other readers")
+	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "exclude all others (the default)")
+	flags.IntVar(&f.limit, "limit", 0, "admit up to `N` holders at a time")
+	flags.Var(&f.ttl, "ttl", "how long the lock outlives a crash")
+	flags.Var(&f.minHold, "min-hold", "keep the name held this long, even if the command ends sooner")
+	flags.Var(&f.maxHold, "max-hold", "stop the command after this long")
+	flags.StringVar(&f.owner, "owner", "", "`label` for status and break (default: host/redlock/pid)")
+	return cmd
+}
+
+// splitRunArgs insists on the dashes: without them, the -n of "echo -n" would be ours.
+func splitRunArgs(cmd *cobra.Command, args []string) (name string, argv []string, err error) {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash == 1 && len(args) > 1:
+		return args[0], args[1:], nil
+	case dash == 0 && len(args) > 2 && args[1] == "--": // a name that looks like a flag
+		return args[0], args[2:], nil
+	}
+	return "", nil, errors.New("give one name, then --, then the command: redlock run NAME -- COMMAND")
+}
+
+func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv []string) error {
+	if f.shared && f.exclusive || f.semaphore && (f.shared || f.exclusive) {
+		return usagef("-s, -x and --limit are different kinds of lock: give one of them")
+	}
+	w := newWatch(f.ttl.Duration)
+	locks, err := nodes.dial(f.options(w)...)
+	if err != nil {
+		return err
+	}
+	// A mistyped command must not wait for the lock, or use up a minimum hold.
+	path, err := exec.LookPath(argv[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		_ = locks.Close()
+		return cannotRun(argv[0], err)
+	}
+
+	err = f.hold(ctx, locks, w, name, &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	_ = locks.Close()
+	if killed, ok := errors.AsType[signalledError](err); ok && !errors.Is(err, redlock.ErrLost) {
+		killed.passOn()
+		return exitError{status: exitSignalled + int(killed.signal)}
+	}
+	return err
+}
+
+func (f *runFlags) options(w *watch) []redlock.Option {
+	opts := []redlock.Option{
+		redlock.WithTTL(f.ttl.Duration),
+		redlock.WithMinHold(f.minHold.Duration),
+		redlock.WithMaxHold(f.maxHold.Duration),
+		redlock.WithGracePeriod(w.patience + w.margin),
+		redlock.WithObserver(w.observe),
+	}
+	if f.noWait || f.wait.given && f.wait.Duration == 0 {
+		opts = append(opts, redlock.WithoutWait())
+	}
+	if f.owner != "" {
+		opts = append(opts, redlock.WithOwner(f.owner))
+	}
+	return opts
+}
+
+// hold takes the lock, runs cmd, and releases the lock once nothing of cmd is left.
+func (f *runFlags) hold(ctx context.Context, locks *redlock.Coordinator, w *watch, name string, cmd *exec.Cmd) (err error) {
+	w.listen(endingSignals...)
+	if w.lease, err = f.acquire(ctx, locks, name, w.signals); err != nil {
+		return err
+	}
+	return w.lease.Run(ctx, func(ctx context.Context) error {
+		if cmd.Env, err = f.environment(ctx, w.lease, name); err != nil {
+			return err
+		}
+		err := w.execute(cmd)
+		if ctx.Err() != nil {
+			// However the command ended, the news is the loss.
+			return context.Cause(ctx)
+		}
+		return err
+	})
+}
+
+// acquire waits for the lock, until a signal arrives.
+func (f *runFlags) acquire(ctx context.Context, locks *redlock.Coordinator, name string, signals <-chan os.Signal) (*redlock.Lease, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var lease *redlock.Lease
+	done := make(chan error)
+	go func() {
+		var err error
+		lease, err = f.lock(ctx, locks, name)
+		done <- err
+	}()
+
+	hideProgress := showProgress(ctx, locks, name)
+	select {
+	case err := <-done:
+		hideProgress()
+		if errors.Is(err, redlock.ErrHeld) {
+			return nil, exitError{int(f.conflictStatus), heldOnTerminal(ctx, locks, name)}
+		}
+		return lease, err
+	case received := <-signals:
+		hideProgress()
+		if cancel(); <-done == nil {
+			_ = lease.Unlock(ctx)
+		}
+		return nil, signalledError{signal: received.(syscall.Signal)}
+	}
+}
+
+func (f *runFlags) lock(ctx context.Context, locks *redlock.Coordinator, name string) (lease *redlock.Lease, err error) {
+	if f.wait.Duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.wait.Duration)
+		defer cancel()
+	}
+	switch {
+	case f.semaphore:
+		lease, err = locks.Acquire(ctx, name, f.limit)
+	case f.shared:
+		lease, err = locks.RLock(ctx, name)
+	default:
+		lease, err = locks.Lock(ctx, name)
+	}
+	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, redlock.ErrHeld) {
+		err = exitError{exitNoQuorum, fmt.Errorf("gave up after %v: %w", f.wait.Duration, err)}
+	}
+	return lease, err
+}
+
+// environment drops what an outer run has set: its fence is not this lock's.
+func (f *runFlags) environment(ctx context.Context, lease *redlock.Lease, name string) ([]string, error) {
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		key, _, _ := strings.Cut(entry, "=")
+		return key == "REDLOCK_NAME" || key == "REDLOCK_FENCE" || key == "REDLOCK_SLOT"
+	})
+	env = append(env, "REDLOCK_NAME="+name)
+	switch {
+	case f.semaphore:
+		return append(env, fmt.Sprint("REDLOCK_SLOT=", lease.Slot())), nil
+	case f.shared:
+		return env, nil
+	}
+	fence, err := lease.Fence(ctx)
+	return append(env, fmt.Sprint("REDLOCK_FENCE=", fence)), err
+}
+
+func cannotRun(command string, err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	switch {
+	case errors.Is(err, exec.ErrNotFound) && strings.ContainsAny(command, " |;&"):
+		return exitError{exitNotFound, fmt.Errorf("%s: command not found (for shell syntax, run sh -c '...')", command)}
+	case errors.Is(err, exec.ErrNotFound):
+		return exitError{exitNotFound, fmt.Errorf("%s: command not found", command)}
+	case errors.Is(err, fs.ErrNotExist):
+		return exitError{exitNotFound, fmt.Errorf("%s: %w", command, err)}
+	case errors.Is(err, syscall.ENOEXEC):
+		return exitError{exitCannotRun, fmt.Errorf("%s: %w (a script needs a #! line)", command, err)}
+	}
+	return exitError{exitCannotRun, fmt.Errorf("%s: %w", command, err)}
+}
