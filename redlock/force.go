@@ -102,15 +102,15 @@ func (f *forcedRelease) plan(status Status) (released []Holder, args []any) {
 			// counted. It is deleted only if the caller has singled it out.
 			remove := f.immediate && (holding[holder.ID] || len(f.filters) > 0)
 			spared := slices.ContainsFunc(f.filters, func(filter func(Holder) bool) bool { return !filter(holder) })
-			if spared || planned[holder.stored] || view.Kind == KindForeign && !f.foreign || holder.Broken && !remove {
+			if spared || planned[*holder.stored] || view.Kind == KindForeign && !f.foreign || holder.Broken && !remove {
 				continue
 			}
-			planned[holder.stored] = true
+			planned[*holder.stored] = true
 			how := "bury"
 			if remove {
 				how = "delete"
 			}
-			args = append(args, holder.stored, claim.SlotText(holder.Slot), how)
+			args = append(args, *holder.stored, claim.SlotText(holder.Slot), how)
 			if !reported[holder.ID] {
 				reported[holder.ID], released = true, append(released, holder)
 			}

@@ -81,14 +81,14 @@ type Holder struct {
 	Slot     int           // of a semaphore, or -1
 	Broken   bool          // released by force, and blocking the name until it expires
 
-	stored string // the value on the node
+	stored *string // the value on the node; a pointer, so that printing does not show it
 }
 
 // readHolder reads a stored value. It reports false for one that is not ours,
 // which it identifies by a digest because the value may be a secret.
 func readHolder(stored string, left time.Duration, slot int) (Holder, bool) {
 	value, broken := token.CutTombstone(stored)
-	holder := Holder{TimeLeft: left, Slot: slot, Broken: broken, stored: stored}
+	holder := Holder{TimeLeft: left, Slot: slot, Broken: broken, stored: &stored}
 	t, ours := token.Parse(value)
 	if holder.ID, holder.Owner, holder.Since = t.ID, t.Owner, t.Made; !ours {
 		digest := sha256.Sum256([]byte(value))
