@@ -52,6 +52,7 @@ func newRootCommand() *cobra.Command {
 		newListCommand(nodes),
 		newBreakCommand(nodes),
 		newDoctorCommand(nodes),
+		newDemoCommand(nodes),
 	)
 	return root
 }
