@@ -46,7 +46,8 @@ func TestEvictingServers(t *testing.T) {
 	t.Parallel()
 	p := startProcesses(t, evicting)
 	r := startRun(t, p, guarded(newSeed(t), processTTL))
-	for _, s := range []scope{minority, rolling, majority, majority, allNodes, allNodes, allNodes} {
+	// Few evictions fall within a hold that has a rival ready, so it takes many.
+	for _, s := range slices.Concat(scopes, slices.Repeat([]scope{allNodes}, 12)) {
 		r.strike(p.evict(), s)
 	}
 	r.finish()
