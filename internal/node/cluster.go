@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,13 +45,13 @@ type Cluster struct {
 	duplicate atomic.Pointer[error]
 
 	mu      sync.Mutex
-	runIDs  []string // of the server that each link last voted for
+	servers []identity // that each link last spoke for
 	changed chan struct{}
 }
 
 // Connect starts to dial the endpoints, and does not wait for them.
 func Connect(endpoints []Endpoint, config Config) *Cluster {
-	c := &Cluster{Config: config, runIDs: make([]string, len(endpoints)), changed: make(chan struct{})}
+	c := &Cluster{Config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
 	c.life, c.stop = context.WithCancel(context.Background())
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
@@ -84,26 +83,6 @@ func (c *Cluster) Broadcast(command *Command, to Receiver) {
 	for node := range c.links {
 		c.Send(node, command, to)
 	}
-}
-
-// Duplicate returns an error while two endpoints lead to one server.
-func (c *Cluster) Duplicate() error {
-	if err := c.duplicate.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// identify gives a server's vote to the first link that reaches it. The link
-// keeps it while disconnected, since its last vote may still be in a tally.
-func (c *Cluster) identify(l *link, runID string) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if other := slices.Index(c.runIDs, runID); runID != "" && other >= 0 && other != l.index {
-		return fmt.Errorf("%s and %s are the same server, and %w", c.Name(other), l.Name, errDuplicate)
-	}
-	c.runIDs[l.index] = runID
-	return nil
 }
 
 // Hurry cuts short the backoff of the nodes that are down.

@@ -15,7 +15,7 @@ const (
 	minRedial      = 20 * time.Millisecond
 	maxRedial      = 250 * time.Millisecond
 	redialRefused  = time.Second // after an answer that will not change soon
-	provenLifetime = time.Second // a connection that lasted this long is redialled at once
+	provenLifetime = time.Second // the first break in this long is redialled at once
 )
 
 // run keeps the node connected until the cluster closes.
@@ -28,11 +28,11 @@ func (l *link) run() {
 		s, err := l.open(id)
 		if err == nil {
 			err = s.serve()
-			if time.Since(lastBreak) >= provenLifetime {
-				lastBreak = time.Now()
-				pauses.Reset()
-				continue
-			}
+		}
+		if errors.Is(err, ErrBroken) && time.Since(lastBreak) >= provenLifetime {
+			lastBreak = time.Now()
+			pauses.Reset()
+			continue
 		}
 		l.down(err)
 		pause := pauses.Next()

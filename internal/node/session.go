@@ -38,10 +38,7 @@ func (s *session) handshake() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.server.unfit(); err != nil {
-		return err
-	}
-	return s.cluster.identify(s.link, s.server.runID)
+	return s.server.unfit()
 }
 
 func (s *session) ask(p probe) (server, error) {
@@ -57,8 +54,17 @@ func (s *session) ask(p probe) (server, error) {
 
 // serve carries the link's calls until the connection ends, and says why it did.
 func (s *session) serve() error {
+	moved, err := s.cluster.identify(s.link, s.server.runID)
+	if err != nil {
+		s.hangUp()
+		return err
+	}
+	defer s.cluster.disown(s.link)
 	s.mu.Lock()
-	s.age.connected(s.server, s.cluster.Clock.Now())
+	now := s.cluster.Clock.Now()
+	if s.age.connected(s.server, now); moved {
+		s.age.restart(now, "it was behind another address")
+	}
 	s.link.conn, s.fault, s.dialing, s.silence = s.conn, nil, false, 0
 	s.wakeWriter()
 	s.mu.Unlock()
@@ -68,7 +74,7 @@ func (s *session) serve() error {
 	var helpers sync.WaitGroup
 	helpers.Go(s.write)
 	helpers.Go(func() { s.keepProbing(ctx) })
-	err := fmt.Errorf("%w: %w", ErrBroken, sanitize(s.read()))
+	err = fmt.Errorf("%w: %w", ErrBroken, sanitize(s.read()))
 
 	s.mu.Lock()
 	s.link.conn, s.probeDue, s.dialing = nil, false, s.fault == nil
