@@ -20,24 +20,29 @@ if marker and marker.id ~= first.id and (marker.id == id or may_pass(first, mark
   value, marker = false, nil
 end
 
-local function not_yet(status, wait)
+local function not_yet(wait)
   local foreign = value and not (type(value) == 'string' and string.find(value, '^q1'))
-  return {status, highest, wait + 1, foreign and 1 or 0}
+  return {refusal(key, value, mode), highest, wait + 1, foreign and 1 or 0}
 end
 
-if value and not (value == first.mode and is_shared(value)) and not (marker and marker.id == id) then
-  return not_yet(refusal(key, value, mode), redis.call('PTTL', key))
+-- A crashed holder calls nobody. Its seat may be the last long before the key's present expiry.
+local function next_expiry()
+  local soonest = is_shared(value)
+    and redis.call('ZRANGEBYSCORE', (seats_of(key)), now() + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+  return soonest and tonumber(soonest) - now() or redis.call('PTTL', key)
 end
 
-local offer = marker and '' or vacancy(key, value)
-if not offer then
-  local soonest = redis.call('ZRANGE', (seats_of(key)), 0, 0, 'WITHSCORES')[2]
-  return not_yet(refusal(key, value, mode), tonumber(soonest) - now())
+local offer
+if marker then
+  offer = marker.id == id and ''
+elseif not value or value == first.mode then
+  offer = vacancy(key, value)
 end
+if not offer then return not_yet(next_expiry()) end
 
 if first.id ~= id then
   if not value or first.expiry > now() + MARKER_LIFE then call(key, offer, false) end
-  return not_yet(value and refusal(key, value, mode) or 0, math.min(first.expiry - now(), MARKER_LIFE))
+  return not_yet(math.min(first.expiry - now(), MARKER_LIFE))
 end
 
 reserve(key, first)
