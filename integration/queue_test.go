@@ -381,6 +381,7 @@ func TestContendersAllFinishWithoutTheQueue(t *testing.T) {
 			must(t, together(20, func(i int) error {
 				return processes[i%2].Do(within(t, patience), "name", s.work(5*time.Millisecond))
 			})...)
+			unlock(t, lock(t, processes[0], "name"))
 			awaitEmpty(t, servers)
 			if denied, _ := servers[0].Do("ACL", "LOG").([]any); test.opts != nil && len(denied) > 0 {
 				t.Errorf("it tried to queue: %s", denied)

@@ -102,7 +102,7 @@ func oneLine(errs []error) string {
 }
 
 // noQuorum is the error of a poll that too few nodes answered.
-func (c *Coordinator) noQuorum(action string, result node.Result) error {
+func (c *Coordinator) noQuorum(action string, result node.Result) *pollError {
 	subject := fmt.Sprintf("%s needs %d of %d nodes", action, result.Quorum(), result.Nodes)
 	return &pollError{kind: ErrNoQuorum, subject: subject, refusal: "does not have the lock", nodes: c.nodes, result: result}
 }

@@ -167,12 +167,13 @@ func (h *hold) release(ctx context.Context) error {
 	}
 	// Even a hold that is lost may have keys left, and its work is over now.
 	ended := h.update(func(time.Time) error { return ErrUnlocked })
-	poll := h.sendRelease()
 	if ended != ErrUnlocked { //nolint:errorlint // As in update.
+		h.sendRelease()
 		return ended
 	}
 
-	switch result := poll.Wait(ctx); {
+	h.c.nodes.Await(ctx)
+	switch result := h.sendRelease().Wait(ctx); {
 	case result.Outcome == vote.Refused:
 		err := h.disowned()
 		h.observeEnd(err)

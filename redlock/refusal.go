@@ -95,7 +95,9 @@ func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
 		return &refusal{warmUp: left, err: &pollError{kind: ErrWarmingUp, subject: subject, refusal: "held", nodes: c.nodes, result: result}}
 	}
 	incurable := blocking(result, func(reply node.Reply) bool { return node.Incurable(reply.Err) })
-	return &refusal{err: c.noQuorum(action, result), final: incurable}
+	err := c.noQuorum(action, result)
+	err.refusal = "held"
+	return &refusal{err: err, final: incurable}
 }
 
 // settle waits until a majority has taken the failed attempt back. A plain SET

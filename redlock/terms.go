@@ -34,7 +34,8 @@ type terms struct {
 }
 
 // WithTTL sets how long the keys outlive a holder that has crashed. It cannot
-// exceed the restart guard, which by default is the coordinator's TTL.
+// exceed the restart guard. The defaults of the guard and of the node timeout
+// follow the coordinator's TTL, not a call's.
 func WithTTL(ttl time.Duration) LockOption {
 	return func(t *terms) { t.ttl, t.wireTTL = ttl, nil }
 }
