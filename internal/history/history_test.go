@@ -133,6 +133,12 @@ func TestProgress(t *testing.T) {
 		"a tombstone that lasts":  {calls{broken, grantedAt(1200)}, nil, history.Progress},
 		"behind an expired lease": {calls{hold("p", 0, 1500, expiring), grantedAt(1500)}, nil, history.Progress},
 		"behind a slow unlock":    {calls{hold("p", 0, 1500, expiring, aliveAt(500)), grantedAt(1500)}, nil, ""},
+		"a reader behind readers": {calls{hold("p", 0, 500, reading), hold("w", 500, 501, reading, waitingSince(0))}, nil, history.Progress},
+		"a reader behind a waiting writer": {
+			calls{hold("p", 0, 500, reading), hold("q", 500, 600, waitingSince(0)), hold("w", 600, 601, reading, waitingSince(1))}, nil, "",
+		},
+		"a slot is free":          {calls{hold("p", 0, 500, slot(0)), hold("w", 500, 501, slot(1), waitingSince(0))}, nil, history.Progress},
+		"all slots are taken":     {calls{hold("p", 0, 500, slot(0)), hold("q", 0, 500, slot(1)), hold("w", 500, 501, slot(1), waitingSince(0))}, nil, ""},
 		"a minority is down":      {calls{grantedAt(500)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Forgetful, 0, 500, 0)}, history.Progress},
 		"a majority is down":      {calls{grantedAt(1600)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Unreachable, 0, 900, 2)}, ""},
 		"slow after an outage":    {calls{grantedAt(1601)}, faults{onNodes(history.Unreachable, 0, 500, 0), onNodes(history.Unreachable, 0, 900, 2)}, history.Progress},

@@ -10,14 +10,12 @@ import (
 // INFO gives whole seconds, and the client takes one more off.
 const uptimeError = 2 * time.Second
 
-type span struct{ from, to time.Time }
-
 // checkProgress finds the longest stretch of each wait that nothing excuses.
-func (res *Result) checkProgress(holds map[string][]*Call) {
-	if len(holds) == 0 {
+func (res *Result) checkProgress() {
+	if len(res.Holds) == 0 {
 		res.violate(Progress, "nothing was ever granted")
 	}
-	taken := res.taken(holds)
+	taken := map[demand][]span{}
 	outages := merge(append(res.withoutMajority(), res.abandoned()...))
 	for i := range res.run.Calls {
 		c := &res.run.Calls[i]
@@ -27,13 +25,17 @@ func (res *Result) checkProgress(holds map[string][]*Call) {
 		wait := res.wait(c)
 		excuses := append(res.absences(c.ID.Client), within(outages, wait)...)
 		for _, name := range c.Names {
-			excuses = append(excuses, within(taken[name], wait)...)
+			d := demand{name, c.Kind, c.Limit}
+			if _, known := taken[d]; !known {
+				taken[d] = res.taken(d)
+			}
+			excuses = append(excuses, within(taken[d], wait)...)
 		}
 		stall := longestGap(wait, merge(excuses))
 		length := stall.to.Sub(stall.from)
 		res.LongestStall = max(res.LongestStall, length)
 		if length > res.run.GrantWithin {
-			res.violate(Progress, fmt.Sprintf("%v waited for %v from %s, with %q free and a majority able to vote; the bound is %v",
+			res.violate(Progress, fmt.Sprintf("%v waited for %v from %s, with room at %q and a majority able to vote; the bound is %v",
 				c.ID, length, res.clock(stall.from), c.Names, res.run.GrantWithin), c)
 		}
 	}
@@ -50,27 +52,46 @@ func (res *Result) wait(c *Call) span {
 	}
 }
 
-// taken is when each name was held, or may have borne a tombstone.
-func (res *Result) taken(holds map[string][]*Call) map[string][]span {
-	taken := map[string][]span{}
-	for name, calls := range holds {
-		for _, c := range calls {
-			// A renewal can prolong keys and still come too late for its lease. A
-			// client that is slow to unlock then counts as if it had crashed.
-			lingers := earlier(c.Ended, c.Alive.Add(res.run.TTL))
-			taken[name] = append(taken[name], span{c.Granted, later(c.heldUntil(), lingers)})
+// A demand is what a waiter wants of one name.
+type demand struct {
+	name  string
+	kind  Kind
+	limit int
+}
+
+// taken is when a name had no room for the demand.
+func (res *Result) taken(d demand) []span {
+	var full, seats []span
+	for i := range res.run.Calls {
+		c := &res.run.Calls[i]
+		if !slices.Contains(c.Names, d.name) {
+			continue
+		}
+		shares := d.kind != Exclusive && c.Kind == d.kind && c.Parent == ID{}
+		switch {
+		case c.Kind == Break:
+			full = append(full, span{c.Asked, later(c.Asked, c.Ended).Add(res.run.TTL)})
+		case shares && c.held():
+			seats = append(seats, res.occupied(c))
+		case c.held():
+			full = append(full, res.occupied(c))
+		}
+		// Room among those that share is not for a caller behind one that does not.
+		if d.kind != Exclusive && !shares && c.Waits {
+			full = append(full, res.wait(c))
 		}
 	}
-	for _, c := range res.run.Calls {
-		if c.Kind == Break {
-			name := c.Names[0]
-			taken[name] = append(taken[name], span{c.Asked, later(c.Asked, c.Ended).Add(res.run.TTL)})
-		}
+	if d.kind == Semaphore {
+		full = append(full, overlaps(d.limit, seats)...)
 	}
-	for name, spans := range taken {
-		taken[name] = merge(spans)
-	}
-	return taken
+	return merge(full)
+}
+
+// occupied is when a hold had its keys. A renewal can prolong them and still
+// come too late for its lease, so a client that is slow to unlock counts as if
+// it had crashed when it was last seen alive.
+func (res *Result) occupied(c *Call) span {
+	return span{c.Granted, later(c.heldUntil(), earlier(c.Ended, c.Alive.Add(res.run.TTL)))}
 }
 
 // abandoned is when keys may be left of a client that stopped, be it holding a
@@ -115,59 +136,9 @@ func (res *Result) withoutMajority() []span {
 		}
 	}
 
-	type change struct {
-		at    time.Time
-		sound int
-	}
-	var changes []change
+	var outages []span
 	for _, spans := range unsound {
-		for _, s := range merge(spans) {
-			changes = append(changes, change{s.from, -1}, change{s.to, +1})
-		}
+		outages = append(outages, merge(spans)...)
 	}
-	slices.SortFunc(changes, func(a, b change) int { return a.at.Compare(b.at) })
-
-	var spans []span
-	sound := r.Nodes
-	for i, c := range changes {
-		if sound <= r.Nodes/2 {
-			spans = append(spans, span{changes[i-1].at, c.at})
-		}
-		sound += c.sound
-	}
-	return spans
-}
-
-// merge sorts spans and joins those that touch, in place.
-func merge(spans []span) []span {
-	slices.SortFunc(spans, func(a, b span) int { return a.from.Compare(b.from) })
-	merged := spans[:0]
-	for _, s := range spans {
-		if last := len(merged) - 1; last >= 0 && !s.from.After(merged[last].to) {
-			merged[last].to = later(merged[last].to, s.to)
-		} else {
-			merged = append(merged, s)
-		}
-	}
-	return merged
-}
-
-// within returns those of the merged spans that reach into window.
-func within(merged []span, window span) []span {
-	first, _ := slices.BinarySearchFunc(merged, window.from, func(s span, t time.Time) int { return s.to.Compare(t) })
-	end, _ := slices.BinarySearchFunc(merged[first:], window.to, func(s span, t time.Time) int { return s.from.Compare(t) })
-	return merged[first : first+end]
-}
-
-// longestGap returns the longest part of window that the merged spans leave open.
-func longestGap(window span, merged []span) span {
-	var longest span
-	from := window.from
-	for _, s := range slices.Concat(within(merged, window), []span{{window.to, window.to}}) {
-		if s.from.Sub(from) > longest.to.Sub(longest.from) {
-			longest = span{from, s.from}
-		}
-		from = later(from, s.to)
-	}
-	return longest
+	return overlaps(r.Nodes-r.Nodes/2, outages)
 }

@@ -111,7 +111,7 @@ func (r *Run) Check() *Result {
 		res.checkExclusion(name, holds[name])
 		res.checkFencing(name, holds[name])
 	}
-	res.checkProgress(holds)
+	res.checkProgress()
 	res.checkCleanup()
 	return res
 }

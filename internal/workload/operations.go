@@ -69,10 +69,14 @@ func (w *worker) rLock(ctx context.Context) {
 }
 
 func (w *worker) acquire(ctx context.Context) {
-	call := waitFor(history.Semaphore, semaphoreName)
+	name := semaphoreName
+	if w.oneIn(6) {
+		name = w.name() // where it meets the other kinds
+	}
+	call := waitFor(history.Semaphore, name)
 	call.Limit = semaphoreLimit
 	w.take(ctx, call, func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.Acquire(ctx, semaphoreName, semaphoreLimit, w.options()...)
+		return w.locks.Acquire(ctx, name, semaphoreLimit, w.options()...)
 	})
 }
 
