@@ -79,13 +79,13 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 func newSchedule(seed uint64, kinds ...faultKind) schedule {
 	d := newDice(seed, 0)
 	s := schedule{
-		seed:    seed,
-		ttl:     pick(d, 500*time.Millisecond, time.Second, 3*time.Second, redlock.DefaultTTL),
-		nodes:   make([]skew, 1+seed%7),
-		hosts:   make([]skew, 2+d.IntN(3)),
-		workers: 1 + d.IntN(2),
-		mix:     pick(d, mixes...),
+		seed:  seed,
+		ttl:   pick(d, 500*time.Millisecond, time.Second, 3*time.Second, redlock.DefaultTTL),
+		nodes: make([]skew, 1+seed%7),
+		hosts: make([]skew, 2+d.IntN(3)),
+		mix:   pick(d, mixes...),
 	}
+	s.workers = 1 + d.IntN(8/len(s.hosts))
 	s.latency = pick(d, 200*time.Microsecond, 2*time.Millisecond, 20*time.Millisecond)
 	s.storm = 5 * s.ttl
 	s.length = s.storm + 2*s.ttl + s.grantWithin() + time.Second

@@ -84,6 +84,8 @@ func (w *world) play() *history.Run {
 	}
 	time.Sleep(w.length - w.elapsed())
 	for _, c := range w.clients {
+		// Clients that die leave it to the keys' TTLs to clean up.
+		c.dead.Store(w.seed%2 == 0)
 		c.stop()
 	}
 	w.running.Wait()
