@@ -174,6 +174,10 @@ func queueing(waiters int, servers testbed.Servers) benchmark {
 			})
 		}
 		started.Wait()
+		// One hand-over each lets every waiter's first attempt end.
+		for range waiters {
+			<-granted
+		}
 		for b.Loop() {
 			<-granted
 		}

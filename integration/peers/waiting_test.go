@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/token"
 	"github.com/quorum/quorum/redlock"
 )
 
@@ -20,12 +21,16 @@ func BenchmarkWaiting(b *testing.B) {
 	servers := testbed.Start(b, 5)
 	b.Run("handover", func(b *testing.B) { handover(b, servers) })
 	b.Run("five-frozen-ahead", func(b *testing.B) { frozenAhead(b, servers) })
-	b.Run("1000-idle/one-name", func(b *testing.B) { idleWaiters(b, servers, 1) })
-	b.Run("1000-idle/1000-names", func(b *testing.B) { idleWaiters(b, servers, 1000) })
+	ourToken := token.New(time.Now(), "holder")
+	b.Run("1000-idle/one-name", func(b *testing.B) { idleWaiters(b, servers, 1, ourToken) })
+	b.Run("1000-idle/1000-names", func(b *testing.B) { idleWaiters(b, servers, 1000, ourToken) })
+	// Another client's release wakes nobody, so these waiters have to poll.
+	b.Run("1000-idle/1000-foreign-names", func(b *testing.B) { idleWaiters(b, servers, 1000, "foreign") })
 }
 
 // handover reports the time from Unlock to the grant in another coordinator, in
-// round trips. A round trip is what an uncontended Lock takes on the same path.
+// round trips, of which half a one passes before the release reaches the nodes.
+// A round trip is what an uncontended Lock takes on the same path.
 func handover(b *testing.B, servers testbed.Servers) {
 	proxies := servers.Proxies()
 	for _, p := range proxies {
@@ -87,15 +92,15 @@ func frozenAhead(b *testing.B, servers testbed.Servers) {
 }
 
 // idleWaiters reports the CPU and traffic of 1,000 waiters in ten coordinators.
-// The names are held by plain keys, so that no renewal is counted.
-func idleWaiters(b *testing.B, servers testbed.Servers, names int) {
+// The keys are set to value by hand, so that no renewal is counted.
+func idleWaiters(b *testing.B, servers testbed.Servers, names int, value string) {
 	const coordinators, waiters, window = 10, 1000, 6 * time.Second
 	defer servers.Do("FLUSHALL")
 	ctx, cancel := context.WithCancel(b.Context())
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer cancel()
-	servers.Do("EVAL", "for i = 0, ARGV[1] - 1 do redis.call('SET', 'idle:' .. i, 'held', 'EX', 3600) end", 0, names)
+	servers.Do("EVAL", "for i = 0, ARGV[1] - 1 do redis.call('SET', 'idle:' .. i, ARGV[2], 'EX', 3600) end", 0, names, value)
 	for first := range coordinators {
 		locks := dial(b, servers.Addrs())
 		for i := first; i < waiters; i += coordinators {
