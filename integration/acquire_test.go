@@ -151,9 +151,7 @@ func TestAFailedAttemptIsReleasedOnSilentNodesBehindItsSET(t *testing.T) {
 	servers[:2].Pause()
 	wantErr(t, errOf(c.TryLock(t.Context(), "job")), redlock.ErrNoQuorum)
 	servers[:2].Resume()
-	for _, s := range servers {
-		testbed.Eventually(t, func() bool { return s.Info("cmdstat_set") != "" }, "the late SET to run")
-	}
+	awaitSET(t, servers)
 	awaitNoKey(t, servers, "job")
 }
 
@@ -174,22 +172,24 @@ func TestAnAttemptThatIsCancelledMidwayIsReleased(t *testing.T) {
 
 func TestALostReplyToSETLeavesTheLockOwnedOrCleanedUp(t *testing.T) {
 	t.Parallel()
-	servers := testbed.Start(t, 3)
-	proxies := servers.Proxies()
-	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL))
-	for lost := 1; lost <= len(proxies); lost++ {
-		awaitNodes(t, c, redlock.NodeVoting, len(proxies))
-		var seen []<-chan struct{}
-		for _, p := range proxies[:lost] {
-			seen = append(seen, p.Once("SET", testbed.LoseReply))
+	for lost := 1; lost <= 3; lost++ {
+		s := newStage(t, 3)
+		for _, p := range s.proxies[:lost] {
+			p.Once("SET", testbed.LoseReply)
 		}
-		if lease, err := c.TryLock(t.Context(), "job"); err == nil {
+		if lease, err := s.TryLock(t.Context(), "job"); err == nil {
 			unlock(t, lease)
 		}
-		for _, set := range seen {
-			receive(t, set)
-		}
-		awaitNoKey(t, servers, "job")
+		awaitSET(t, s.servers)
+		awaitNoKey(t, s.servers, "job")
+	}
+}
+
+// awaitSET waits until every server has run a SET, so that a missing key means a release.
+func awaitSET(t *testing.T, servers testbed.Servers) {
+	t.Helper()
+	for _, s := range servers {
+		testbed.Eventually(t, func() bool { return s.Info("cmdstat_set") != "" }, "a SET on %s", s.Addr())
 	}
 }
 

@@ -98,8 +98,9 @@ func TestBatchingKeepsTheOrderOfCommandsForOneName(t *testing.T) {
 	}
 	s.proxies.Heal()
 	s.flush(t)
-	if keys := s.servers[0].Keys(); len(keys) > 0 || s.servers[0].Info("cmdstat_set") == "" {
-		t.Errorf("the slow node got no SET, or has %q left", keys)
+	awaitSET(t, s.servers)
+	if keys := s.servers[0].Keys(); len(keys) > 0 {
+		t.Errorf("the slow node has %q left", keys)
 	}
 }
 
