@@ -176,3 +176,10 @@ func TestEveryKindWorksUnderTheStatedACLRules(t *testing.T) {
 		}
 	})
 }
+
+func TestUnlockedLeaseRunsNoMoreWork(t *testing.T) {
+	t.Parallel()
+	lease := lock(t, connect(t, testbed.Start(t, 1).URLs()), "name")
+	must(t, lease.Run(t.Context(), nothing))
+	wantErr(t, lease.Run(t.Context(), func(context.Context) error { panic("ran without the lock") }), redlock.ErrInvalid)
+}

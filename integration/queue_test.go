@@ -389,3 +389,65 @@ func TestContendersAllFinishWithoutTheQueue(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitersDoNotSpinWhileNodesWarmUp(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1, testbed.Args("--maxmemory-policy", "volatile-lru"))
+	proxy := servers.Proxies()[0]
+	source := new(shiftedClock)
+	c := open(t, []string{proxy.Addr()}, append(steady, redlock.WithClock(source))...)
+	awaitNodes(t, c, redlock.NodeWarmingUp, 1)
+	source.shift.Store(int64(2 * longTTL))
+	holder := lock(t, c, "name")
+	asWriter.later(t, c)
+	asWriter.later(t, c)
+	awaitWaiters(t, c, "name", 2)
+	awaitSubscribers(t, servers, 1)
+
+	// An eviction makes the node young, so each attempt takes the key and gives it back.
+	var commands atomic.Int64
+	proxy.Intercept(func(command []string) testbed.Action {
+		if commands.Add(1); slices.Equal(command, []string{"INFO", "stats"}) {
+			return testbed.Answer("$14\r\nevicted_keys:1\r\n")
+		}
+		return testbed.Forward
+	})
+	unlock(t, holder)
+	time.Sleep(time.Second)
+	if n := commands.Load(); n > 40 {
+		t.Errorf("%d commands in a second", n)
+	}
+}
+
+func TestMinimumHoldTellsTheWaiterOfTheNewExpiry(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	c := connect(t, servers.URLs(), steady...)
+	holder := lock(t, c, "name", redlock.WithMinHold(time.Minute))
+	plantWaiter(servers, "abc")
+	unlock(t, holder)
+	testbed.Eventually(t, func() bool { return servers[0].Info("cmdstat_publish") != "" }, "the waiter to be told")
+}
+
+func TestDeadWaiterLapsesBeforeCallersThatDoNotWait(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	c := connect(t, servers.URLs(), steady...)
+	plantWaiter(servers, "abc")
+	testbed.Eventually(t, func() bool { return asOneOf(2).try(t, c) == nil }, "a slot")
+}
+
+func TestCallerWithTooShortATTLDoesNotHoldUpTheLine(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	proxy := servers.Proxies()[0]
+	c := connect(t, []string{proxy.Addr()}, steady...)
+	holder := lock(t, c, "name")
+	proxy.Delay(testbed.Replies, 2*redlock.MinTTL)
+	background(func() error { return errOf(c.Lock(t.Context(), "name", redlock.WithTTL(redlock.MinTTL))) })
+	awaitWaiters(t, c, "name", 1)
+	behind := asWriter.later(t, c)
+	awaitWaiters(t, c, "name", 2)
+	unlock(t, holder)
+	unlock(t, receive(t, behind))
+}

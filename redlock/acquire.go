@@ -71,6 +71,7 @@ func (c *Coordinator) explain(ctx context.Context, reason error) error {
 func (c *Coordinator) try(ctx context.Context, req *request) (*Lease, *refusal) {
 	var turn queue.Turn
 	var pauses backoff.Backoff
+	var last *refusal
 	for retries := 0; ; retries++ {
 		lease, r := c.attempt(ctx, req, turn)
 		if lease != nil {
@@ -78,9 +79,10 @@ func (c *Coordinator) try(ctx context.Context, req *request) (*Lease, *refusal) 
 		}
 		r.settle(ctx, req)
 		pauses.Min, pauses.Max = 2*r.took+time.Millisecond, max(c.retryDelay, 8*r.took)
+		last = latest(ctx, last, r)
 		switch turn.Slots = r.slots; {
 		case ctx.Err() != nil:
-			return nil, r
+			return nil, last
 		case len(r.slots) > 0 && retries < slotRetries && !r.split():
 		case len(r.slots) > 0 && retries < slotRetries, r.split() && retries < splitRetries, r.broken() && retries == 0:
 			if !c.sleep(ctx, pauses.Next()) {
@@ -114,9 +116,11 @@ func (c *Coordinator) queue(ctx context.Context, req *request) (lease *Lease, r 
 	} else if lease, r = c.attempt(ctx, req, queue.Turn{}); lease != nil {
 		return lease, nil
 	} else if len(r.slots) > 0 {
+		first := r
 		if lease, r = c.attempt(ctx, req, queue.Turn{Slots: r.slots}); lease != nil {
 			return lease, nil
 		}
+		r = latest(ctx, first, r)
 	}
 	pauses := backoff.Backoff{Min: time.Millisecond, Max: c.retryDelay}
 	for !c.endsWait(ctx, r) {
@@ -127,7 +131,8 @@ func (c *Coordinator) queue(ctx context.Context, req *request) (lease *Lease, r 
 	return lease, r
 }
 
-// standInLine returns when the wait is over or another name is in the way.
+// standInLine returns when the wait is over, or when the caller would hold up
+// the line for a reason of its own: another name is in the way, or its TTL is short.
 func (c *Coordinator) standInLine(ctx context.Context, req *request, last *refusal) (*Lease, *refusal) {
 	blocker := last.blocker
 	place := c.lines.Join(c.key(req.names[blocker]), req.mode)
@@ -149,7 +154,7 @@ func (c *Coordinator) standInLine(ctx context.Context, req *request, last *refus
 			r.settle(ctx, req)
 		}
 		switch last = latest(ctx, last, r); {
-		case c.endsWait(ctx, r), r.held && r.blocker != blocker:
+		case c.endsWait(ctx, r), r.late, r.held && r.blocker != blocker:
 			return nil, last
 		case r.held:
 			place.Refused()

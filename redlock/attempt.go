@@ -32,7 +32,7 @@ func (c *Coordinator) attempt(ctx context.Context, req *request, turn queue.Turn
 	case c.isClosed():
 		r = finalRefusal(ErrClosed)
 	default:
-		r = &refusal{err: fmt.Errorf("%w: a majority took %v to grant %s, which leaves nothing of its TTL of %v",
+		r = &refusal{late: true, err: fmt.Errorf("%w: a majority took %v to grant %s, which leaves nothing of its TTL of %v",
 			ErrNoQuorum, now.Sub(start), req.describe(), req.ttl)}
 	}
 

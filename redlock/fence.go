@@ -44,6 +44,9 @@ func (l *Lease) Fence(ctx context.Context) (uint64, error) {
 	if err := l.gone(); err != nil {
 		return 0, err
 	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
 	select {
 	case f.busy <- struct{}{}:
 		defer func() { <-f.busy }()

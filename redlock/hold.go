@@ -190,14 +190,14 @@ func (h *hold) release(ctx context.Context) error {
 }
 
 func (h *hold) sendRelease() *node.Poll {
-	command := h.claim.Release()
-	if h.minHold > 0 {
-		if left := h.minHold - h.c.clock.Now().Sub(h.granted); left > 0 {
-			command = h.claim.Linger(left)
-		}
-	}
 	h.wire.Lock()
 	defer h.wire.Unlock()
 	h.released = true
-	return h.c.ask(command, vote.Confirm)
+	if h.minHold > 0 {
+		if left := h.minHold - h.c.clock.Now().Sub(h.granted); left > 0 {
+			defer h.c.nodes.Broadcast(new(h.claim.Alert()), nil)
+			return h.c.ask(h.claim.Linger(left), vote.Confirm)
+		}
+	}
+	return h.c.ask(h.claim.Release(), vote.Confirm)
 }

@@ -41,7 +41,8 @@ func (l *Lease) Until() time.Time {
 	return l.hold.until
 }
 
-// Names returns the names that the lease covers, sorted.
+// Names returns the names that the lease covers, sorted. An inner lease covers
+// all of its outer one's.
 func (l *Lease) Names() []string { return slices.Clone(l.hold.names) }
 
 // Slot returns the semaphore's slot that the lease has, from 0 to the limit
@@ -54,6 +55,9 @@ func (l *Lease) Slot() int { return l.hold.claim.Slot }
 // If the lease was lost or its coordinator closed meanwhile, Run joins [ErrLost]
 // or [ErrClosed] with fn's error. A release that is not confirmed is no error.
 func (l *Lease) Run(ctx context.Context, fn func(context.Context) error) (err error) {
+	if errors.Is(l.check(), ErrUnlocked) {
+		return invalidf("call: the lease is unlocked, so it cannot protect more work")
+	}
 	defer func() {
 		if ended := l.Unlock(context.WithoutCancel(ctx)); errors.Is(ended, ErrLost) || errors.Is(ended, ErrClosed) {
 			err = joinOnce(err, ended)

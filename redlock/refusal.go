@@ -21,6 +21,7 @@ type refusal struct {
 	err     error
 	held    bool
 	final   bool          // waiting cannot cure it
+	late    bool          // it won, but too slowly for this call's TTL
 	warmUp  time.Duration // until enough nodes can vote
 	blocker int           // the index of a name that is held
 	slots   []int         // a semaphore's slots that look free

@@ -49,8 +49,9 @@ func WithoutWait() LockOption { return func(t *terms) { t.noWait = true } }
 
 // WithReentry lets a call succeed, without I/O, under the context of a live
 // lease that covers its names. The inner lease runs on the outer one's terms.
-// It excludes other inner leases but not the outer one, so take care with
-// contexts that are handed to goroutines.
+// It does not exclude the outer one, so take care with contexts that are handed
+// to goroutines. The inner leases of one lease take turns, even for different
+// names of a LockAll: to hold two at once, take the second under the first's context.
 func WithReentry() LockOption { return func(t *terms) { t.reentry = true } }
 
 // WithMaxHold ends the lease with [ErrLost] that long after the grant. Renewal

@@ -84,6 +84,9 @@ func (c *Claim) Linger(d time.Duration) node.Command {
 	return command
 }
 
+// Alert follows Linger, for the waiter that would sleep until the old expiry.
+func (c *Claim) Alert() node.Command { return node.Command{Script: script.Alert, Keys: c.keys} }
+
 func (c *Claim) expireIn(ttl TTL) node.Command {
 	if c.shared() {
 		return node.Command{Script: script.RenewSeat, Keys: c.keys, Args: []any{c.args[0], ttl, c.args[2], c.args[3]}}

@@ -12,8 +12,12 @@ import (
 	"github.com/quorum/quorum/internal/vote"
 )
 
-// refreshesPerLife lets an entry survive a refresh that is lost or late.
-const refreshesPerLife = 3
+const (
+	// refreshesPerLife lets an entry survive a refresh that is lost or late.
+	refreshesPerLife = 3
+	// maxConsulting keeps any number of lines from crowding out renewals.
+	maxConsulting = 1024
+)
 
 // consult refreshes the line's entry, draws a ticket for new callers, and
 // serves the first if its turn has come. It reports false if the nodes cannot
@@ -28,7 +32,9 @@ func (l *line) consult() bool {
 	l.due, l.enqueued = time.Time{}, true
 
 	l.mu.Unlock()
+	l.consulting <- struct{}{}
 	result := l.nodes.Ask(command, vote.Confirm).Wait(context.Background())
+	<-l.consulting
 	l.mu.Lock()
 
 	view := readView(result)

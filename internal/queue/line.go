@@ -69,12 +69,16 @@ func (l *line) run() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.over() {
-		wait := max(time.Until(l.due), time.Until(l.notBefore))
-		switch {
+		switch now := time.Now(); {
+		case now.Before(l.notBefore):
+			// Not even a call cuts this short: the release of the line's own
+			// failed attempt may have caused it.
+			timer.Reset(l.notBefore.Sub(now))
+			l.sleep(timer.C)
 		case len(l.callers) >= l.nodes.Quorum() && l.enqueued && l.first().ticket != 0:
 			l.serve()
-		case wait > 0:
-			timer.Reset(wait)
+		case now.Before(l.due):
+			timer.Reset(l.due.Sub(now))
 			l.sleep(timer.C)
 		case l.trouble != nil || !l.consult():
 			// An entry that cannot use its turn would hold up other processes.

@@ -37,6 +37,7 @@ type Lines struct {
 	nodes      *node.Cluster
 	waiter     string // how the nodes know this coordinator
 	closed     chan struct{}
+	consulting chan struct{} // an element for each open consultation
 	goroutines sync.WaitGroup
 	count      atomic.Int32 // len(lines), for the uncontended path
 
@@ -51,7 +52,7 @@ func New(nodes *node.Cluster, config Config) *Lines {
 	id := uuid.New()
 	return &Lines{
 		Config: config, nodes: nodes, waiter: hex.EncodeToString(id[:]),
-		closed: make(chan struct{}), lines: map[string]*line{},
+		closed: make(chan struct{}), consulting: make(chan struct{}, maxConsulting), lines: map[string]*line{},
 	}
 }
 

@@ -55,6 +55,7 @@ var (
 	ReleaseSeat = load("lib/call", "lib/seats", "seat_release")
 
 	Wait  = load("lib/call", "lib/queue", "lib/seats", "wait")
+	Alert = load("lib/call", "alert")
 	Leave = load("lib/call", "lib/queue", "lib/seats", "leave")
 
 	ReadFence  = load("fence_read")

@@ -14,7 +14,12 @@ local marker = turn and marked(value)
 if value and value ~= mode and not (marker and may_pass(turn, marker)) then
   return {refusal(key, value, mode), 0}
 end
-if rival and not marker and not (turn and may_pass(turn, rival)) then return {0, 0} end
+if rival and not marker and not (turn and may_pass(turn, rival)) then
+  -- A dead waiter must lapse even if all who come after it give up at once.
+  local offer = rival.expiry > now() + MARKER_LIFE and vacancy(key, value)
+  if offer then call(key, offer, true) end
+  return {0, 0}
+end
 if value == mode and slot ~= '' and is_taken(key, slot) then
   return {0, 0, unpack(free_slots(key, limit_of(mode), tonumber(slot), 8))}
 end
