@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -128,5 +128,5 @@ func (m *measure) String() string {
 
 // MarshalJSON writes milliseconds.
 func (m *measure) MarshalJSON() ([]byte, error) {
-	return fmt.Appendf(nil, "%.3f", float64(*m)/float64(time.Millisecond)), nil
+	return json.Marshal(float64(*m) / float64(time.Millisecond))
 }

@@ -24,8 +24,9 @@ type diagnosis struct {
 	Findings []finding
 }
 
-func newClinic(t *testing.T, opts ...testbed.Option) *site {
-	s := newSite(t, opts...)
+// newClinic has a restart guard, without which doctor demands persistence.
+func newClinic(t *testing.T) *site {
+	s := newSite(t)
 	s.setenv("REDLOCK_RESTART_GUARD=1h")
 	return s
 }

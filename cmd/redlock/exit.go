@@ -58,6 +58,7 @@ func exitStatus(err error) int {
 // inFlagTerms points the library's advice at flags instead of Go options.
 var inFlagTerms = strings.NewReplacer(
 	"redlock: ", "",
+	"context deadline exceeded: ", "",
 	"WithRestartGuard", "--restart-guard",
 	"WithNodeTimeout", "--node-timeout",
 	"WithConnectTimeout", "--connect-timeout",

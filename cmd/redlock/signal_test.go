@@ -16,8 +16,12 @@ import (
 	"github.com/quorum/quorum/internal/testbed"
 )
 
+// awaitGuard, in a script, waits until the wrapper relays signals, by when it
+// has told the guard of the command.
+const awaitGuard = `trap "armed=1" WINCH; kill -WINCH $PPID; until [ "$armed" ]; do sleep 0.01; done; `
+
 // stubborn is a script with a grandchild, neither of which TERM can end.
-const stubborn = holdPulse + `
+const stubborn = holdPulse + awaitGuard + `
 	(trap "" TERM; echo ready; sleep 100) &
 	trap "echo got TERM" TERM; echo ready
 	wait; wait`

@@ -123,6 +123,15 @@ func TestSuspendedCommandNeverResumesWithoutItsLock(t *testing.T) {
 	c.press("fg; echo status $?\n", "lease lost", "status 75")
 }
 
+func TestWrapperResumedInTheBackgroundLeavesTheShellItsTerminal(t *testing.T) {
+	s := newSite(t)
+	c, pulse := s.shell(), s.pulse()
+	c.press(`redlock run --ttl 4 job -- sh -c '`+holdPulse+awaitGuard+"kill -STOP $PPID; exec sleep 100'\n", "Stopped", prompt)
+	await(t, pulse, "the command's death")
+	c.press("bg; read word; read word; echo \"$word\" | tr a-z A-Z\n", "lease lost")
+	c.press("one\ntwo\n", "TWO")
+}
+
 func TestCtrlZWithoutJobControlDoesNothing(t *testing.T) {
 	s := newSite(t)
 	c := s.onTerminal(binary, "run", "job", "--", "sh", "-c", `echo READY; `+answer)

@@ -60,10 +60,17 @@ func (t *terminal) beginLoan() {
 }
 
 func (t *terminal) reclaim() {
-	if t.lent {
+	if t.onLoan() {
 		t.setForeground(syscall.Getpgrp())
-		t.lent = false
 	}
+	t.lent = false
+}
+
+// onLoan is false also if the shell took the terminal while the wrapper was
+// stopped. Taking it from a shell can log the user out.
+func (t *terminal) onLoan() bool {
+	shell, _ := syscall.Getpgid(os.Getppid())
+	return t.lent && (shell == syscall.Getpgrp() || shell != foregroundGroup(t.file))
 }
 
 // returnToPipeline serves a process of the wrapper's own group that was stopped
@@ -79,7 +86,7 @@ func (t *terminal) returnToPipeline() bool {
 
 // restoreModes cleans up after an editor that was killed in raw mode.
 func (t *terminal) restoreModes() {
-	if t.lent && t.modes != nil {
+	if t.onLoan() && t.modes != nil {
 		t.setForeground(syscall.Getpgrp())
 		_ = term.Restore(int(t.file.Fd()), t.modes)
 	}
