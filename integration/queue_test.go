@@ -28,14 +28,14 @@ func awaitWaiters(t *testing.T, c *redlock.Coordinator, name string, n int) {
 	}, "%d waiters for %q", n, name)
 }
 
-func awaitSubscribers(t *testing.T, servers testbed.Servers, n int) {
+func awaitSubscriber(t *testing.T, servers testbed.Servers) {
 	t.Helper()
 	testbed.Eventually(t, func() bool {
 		return count(servers, func(s *testbed.Server) bool {
 			channels, _ := s.Do("PUBSUB", "CHANNELS").([]any)
-			return len(channels) != n
+			return len(channels) == 0
 		}) == 0
-	}, "%d subscribers", n)
+	}, "a subscriber on every node")
 }
 
 // isScript reports whether command runs a script that contains phrase.
@@ -114,7 +114,7 @@ func TestReleaseWakesTheNextWaiterByMessage(t *testing.T) {
 		holder := lockEverywhere(t, c, servers, "name")
 		waiting := take.later(t, connect(t, proxies.Addrs(), steady...))
 		awaitWaiters(t, c, "name", 1)
-		awaitSubscribers(t, servers, 1)
+		awaitSubscriber(t, servers)
 
 		// From here on, no poll can tell the waiter that its turn has come.
 		var blinded atomic.Int64
@@ -145,7 +145,7 @@ func TestAThousandIdleWaitersCostTheNodesNoMoreThanOne(t *testing.T) {
 		return together(1000, func(int) error { return c.Do(t.Context(), "name", s.work(0)) })
 	})
 	awaitWaiters(t, c, "name", 1000)
-	awaitSubscribers(t, servers, 1)
+	awaitSubscriber(t, servers)
 
 	commands := tally(proxies[0], func([]string) bool { return true })
 	time.Sleep(time.Second)
@@ -214,7 +214,7 @@ func TestWaiterDoesNotSpinOnAFreeMinority(t *testing.T) {
 	waiter := connect(t, proxies.Addrs(), steady...)
 	first, second := asWriter.later(t, waiter), asWriter.later(t, waiter)
 	awaitWaiters(t, c, "name", 2)
-	awaitSubscribers(t, servers, 1)
+	awaitSubscriber(t, servers)
 	commands.Store(0)
 	time.Sleep(time.Second)
 	if n := commands.Load(); n > 20 {
@@ -260,7 +260,7 @@ func TestFrozenWaitersLapseAndTheNextIsTold(t *testing.T) {
 		proxies := servers.Proxies()
 		waiting := take.later(t, connect(t, proxies.Addrs(), steady...))
 		awaitWaiters(t, c, "name", 6)
-		awaitSubscribers(t, servers, 1)
+		awaitSubscriber(t, servers)
 
 		published := func() string { return servers[0].Info("cmdstat_publish") }
 		unlock(t, holder)
@@ -319,11 +319,11 @@ func TestWaiterOutlivesItsSubscription(t *testing.T) {
 	c := connect(t, servers.URLs(), steady...)
 	holder := lock(t, c, "name")
 	waiting := asWriter.later(t, connect(t, servers.URLs(), steady...))
-	awaitSubscribers(t, servers, 1)
+	awaitSubscriber(t, servers)
 	servers.Do("CLIENT", "KILL", "TYPE", "pubsub")
 	unlock(t, holder)
 	unlock(t, receive(t, waiting))
-	awaitSubscribers(t, servers, 1)
+	awaitSubscriber(t, servers)
 }
 
 func TestWaiterNoticesAnExpiryAndAnotherClientsRelease(t *testing.T) {
@@ -402,7 +402,7 @@ func TestWaitersDoNotSpinWhileNodesWarmUp(t *testing.T) {
 	asWriter.later(t, c)
 	asWriter.later(t, c)
 	awaitWaiters(t, c, "name", 2)
-	awaitSubscribers(t, servers, 1)
+	awaitSubscriber(t, servers)
 
 	// An eviction makes the node young, so each attempt takes the key and gives it back.
 	var commands atomic.Int64

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -94,12 +95,11 @@ func TestReentryMayNarrowButNeverWiden(t *testing.T) {
 	} {
 		outer := test.outer.now(t, c)
 		inner, err := test.inner(outer.Context(), c, redlock.WithoutWait())
-		if (err == nil) != test.allowed {
+		if test.allowed && err != nil || !test.allowed && !errors.Is(err, redlock.ErrInvalid) {
 			t.Fatalf("%s: got %v", name, err)
-		} else if test.allowed {
+		}
+		if test.allowed {
 			unlock(t, inner)
-		} else {
-			wantErr(t, err, redlock.ErrInvalid)
 		}
 		unlock(t, outer)
 	}

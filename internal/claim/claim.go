@@ -63,7 +63,7 @@ func (c *Claim) Take(turn []any) node.Command {
 	command := node.Command{Keys: c.keys, Args: c.args, Votes: true}
 	switch {
 	case c.shared():
-		command.Script, command.Args = script.TakeSeat, append(c.args[:4:4], turn...)
+		command.Script, command.Args = script.TakeSeat, slices.Concat(c.args, turn)
 	case turn != nil || len(c.keys) > 1:
 		command.Script, command.Args = script.Take, append([]any{c.args[0], c.args[1], "", ""}, turn...)
 	}
