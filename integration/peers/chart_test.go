@@ -10,7 +10,7 @@ import (
 // chart draws our throughput and the best peer's, a pair of bars for each row.
 // Rows differ a thousandfold, so each has its own scale, from zero.
 func chart(results []result, setting string) []byte {
-	const width, left, longestBar, rowHeight = 820, 240, 330, 54
+	const width, left, longestBar, rowHeight = 920, 240, 310, 54
 	var body bytes.Buffer
 	text := func(x, y int, style, s string) {
 		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, style, html.EscapeString(s))

@@ -42,23 +42,33 @@ func allRows() []row {
 	const ms = time.Millisecond
 	faster := func(times float64) []goal { return []goal{{figure: cyclesPerSecond, ratio: times}} }
 	patient := redsync.WithTries(math.MaxInt)
+	usual := redsyncOnEach(onRedigo, onGoRedis, onRueidis)
+	every := slices.Concat(usual, redsyncOnEach(onPipelinedGoRedis, onDelayedRueidis))
+	besideUsual := goal{figure: cyclesPerSecond, among: usual}
+	redigoFailFast := []contender{failFastOn(onRedigo)}
+	withBatchedFailFast := slices.Concat(usual, []contender{failFastOn(onPipelinedGoRedis), failFastOn(onDelayedRueidis)})
+	lockers := []contender{
+		rueidislockOn("", true, 0),
+		rueidislockOn("+flushdelay", true, 20*time.Microsecond),
+		rueidislockOn("+flushdelay+nocache", false, 20*time.Microsecond),
+	}
 	return []row{
-		{name: "1", title: "1 caller", run: cycling(1), peers: everyRedsync(), goals: faster(1.1)},
-		{name: "64", title: "64 callers", run: cycling(64), peers: everyRedsync(), goals: faster(4)},
-		{name: "1024", title: "1,024 callers", run: cycling(1024), peers: everyRedsync(), goals: faster(5)},
-		{name: "frozen", title: "64 callers, two nodes frozen", run: twoFrozen, peers: everyRedsync(), goals: []goal{
+		{name: "1", title: "1 caller", run: cycling(1), peers: withBatchedFailFast, goals: faster(1.1)},
+		{name: "64", title: "64 callers", run: cycling(64), peers: every, goals: append(faster(4), besideUsual)},
+		{name: "1024", title: "1,024 callers", run: cycling(1024), peers: every, goals: append(faster(5), besideUsual)},
+		{name: "frozen", title: "64 callers, two nodes frozen", run: twoFrozen, peers: withBatchedFailFast, goals: []goal{
 			{figure: cyclesPerSecond},
-			{figure: cyclesPerSecond, ratio: 6, peer: "redsync/redigo+failfast"},
-			{figure: goroutineGrowth, limit: new(16.0), peer: "redsync/redigo+failfast"},
-			{figure: memoryGrowth, limit: new(2.0), peer: "redsync/redigo+failfast"},
+			{figure: cyclesPerSecond, ratio: 6, among: redigoFailFast},
+			{figure: goroutineGrowth, limit: new(16.0), among: redigoFailFast},
+			{figure: memoryGrowth, limit: new(2.0), among: redigoFailFast},
 		}},
 		{
 			name: "distant", title: "1 caller, nodes 2 to 80 ms away",
-			run: distant(2*ms, 2*ms, 4*ms, 40*ms, 80*ms), peers: everyRedsync(), goals: faster(0.95),
+			run: distant(2*ms, 2*ms, 4*ms, 40*ms, 80*ms), peers: usual, goals: faster(0.95),
 		},
 		{
 			name: "single", title: "64 callers, peer on one node", run: cycling(64),
-			peers: []contender{rueidislockOn("", true), rueidislockOn("+nocache", false)}, goals: faster(0.9),
+			peers: lockers, goals: append(faster(0.9), goal{figure: cyclesPerSecond, among: lockers[:1]}),
 		},
 		{name: "leases", title: fmt.Sprintf("%d leases for two TTLs", *leaseCount), run: holdingMany, once: true, goals: []goal{
 			{figure: leasesLost, limit: new(0.0)},

@@ -85,22 +85,41 @@ var (
 		return redsyncredigo.NewPool(pool), func() { _ = pool.Close() }
 	}}
 	onGoRedis = driver{"go-redis", func(_ testing.TB, addr string) (redsyncredis.Pool, func()) {
-		// RESP2 spares it a look for push messages around each command.
-		c := goredis.NewClient(&goredis.Options{
-			Addr: addr, Protocol: 2, DisableIdentity: true, MaxRetries: -1,
-			PoolSize: poolSize, PoolTimeout: peerTimeout, DialTimeout: peerTimeout, ReadTimeout: peerTimeout,
-		})
+		c := newGoRedis(addr)
 		return redsyncgoredis.NewPool(c), func() { _ = c.Close() }
 	}}
-	onRueidis = driver{"rueidis", func(tb testing.TB, addr string) (redsyncredis.Pool, func()) {
+	onRueidis = rueidisDriver("rueidis", 0)
+
+	// These two write many callers' commands at once, at a cost in latency. They
+	// are the fastest under load.
+	onPipelinedGoRedis = driver{"go-redis+autopipeline", func(tb testing.TB, addr string) (redsyncredis.Pool, func()) {
+		c := newGoRedis(addr)
+		pipelined, err := c.AutoPipeline()
+		must(tb, err)
+		return redsyncgoredis.NewPool(pipelined), func() { _ = c.Close() }
+	}}
+	onDelayedRueidis = rueidisDriver("rueidis+flushdelay", 500*time.Microsecond)
+)
+
+func newGoRedis(addr string) *goredis.Client {
+	// RESP2 spares it a look for push messages around each command.
+	return goredis.NewClient(&goredis.Options{
+		Addr: addr, Protocol: 2, DisableIdentity: true, MaxRetries: -1,
+		PoolSize: poolSize, PoolTimeout: peerTimeout, DialTimeout: peerTimeout, ReadTimeout: peerTimeout,
+	})
+}
+
+func rueidisDriver(name string, flushDelay time.Duration) driver {
+	return driver{name, func(tb testing.TB, addr string) (redsyncredis.Pool, func()) {
 		// One connection makes for the longest pipelines.
 		c, err := rueidis.NewClient(rueidis.ClientOption{
-			InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true, DisableRetry: true, PipelineMultiplex: -1,
+			InitAddress: []string{addr}, ForceSingleClient: true, DisableCache: true, DisableRetry: true,
+			PipelineMultiplex: -1, MaxFlushDelay: flushDelay,
 		})
 		must(tb, err)
 		return redsyncrueidis.NewPool(rueidiscompat.NewAdapter(c)), c.Close
 	}}
-)
+}
 
 var errNotReleased = errors.New("redsync did not release a majority")
 
@@ -133,20 +152,22 @@ func redsyncOn(d driver, variant string, opts ...redsync.Option) contender {
 	}}
 }
 
-// everyRedsync is redsync on each driver, with and without fail-fast.
-func everyRedsync() (all []contender) {
-	for _, d := range []driver{onRedigo, onGoRedis, onRueidis} {
-		all = append(all, redsyncOn(d, ""), redsyncOn(d, "+failfast", redsync.WithFailFast(true)))
+func failFastOn(d driver) contender { return redsyncOn(d, "+failfast", redsync.WithFailFast(true)) }
+
+// redsyncOnEach is redsync on each driver, with and without fail-fast.
+func redsyncOnEach(drivers ...driver) (all []contender) {
+	for _, d := range drivers {
+		all = append(all, redsyncOn(d, ""), failFastOn(d))
 	}
 	return all
 }
 
 // rueidislockOn uses the first node alone, and one key a lock. It takes its
 // fastest settings, with or without the tracking that wakes its waiters.
-func rueidislockOn(variant string, tracking bool) contender {
+func rueidislockOn(variant string, tracking bool, flushDelay time.Duration) contender {
 	return contender{"rueidislock" + variant, func(tb testing.TB, addrs []string) client {
 		locker, err := rueidislock.NewLocker(rueidislock.LockerOption{
-			ClientOption: rueidis.ClientOption{InitAddress: addrs[:1], ForceSingleClient: true, DisableCache: !tracking},
+			ClientOption: rueidis.ClientOption{InitAddress: addrs[:1], ForceSingleClient: true, DisableCache: !tracking, MaxFlushDelay: flushDelay},
 			KeyMajority:  1, KeyValidity: redlock.DefaultTTL, NoLoopTracking: true, TryNextAfter: peerTimeout,
 		})
 		must(tb, err)

@@ -3,7 +3,7 @@
 // own, so that users of the library do not depend on its rivals.
 //
 //	go test                                    # sharing names with redsync
-//	go test -run '^$' -bench Comparison        # the table, in about five minutes
+//	go test -run '^$' -bench Comparison        # the table, in five to six minutes
 //	go test -run '^$' -bench Waiting           # hand-over, frozen and idle waiters
 //	go test -run '^$' -bench Features          # each feature, small and large
 //

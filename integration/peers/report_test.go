@@ -15,9 +15,9 @@ import (
 // A goal is a line of the summary. With neither ratio nor limit it only informs.
 type goal struct {
 	figure figure
-	peer   string   // whom to compare with, if not the best
-	ratio  float64  // how many times better than the peer we must be
-	limit  *float64 // the worst value that we may have
+	among  []contender // the peers whose best we compare with; nil for all
+	ratio  float64     // how many times better than the peer we must be
+	limit  *float64    // the worst value that we may have
 }
 
 func (f figure) moreIsBetter() bool {
@@ -65,7 +65,7 @@ func (r result) standing(g goal) standing {
 		switch value := s.median(g.figure); {
 		case s.contender == ours.name:
 			st.us = value
-		case g.peer != "" && s.contender != g.peer:
+		case g.among != nil && !slices.ContainsFunc(g.among, func(c contender) bool { return c.name == s.contender }):
 		case st.rival == "" || g.figure.atLeastAsGood(value, st.them):
 			st.them, st.rival = value, s.contender
 		}
@@ -158,11 +158,11 @@ func TestGoalsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 	for want, g := range map[string]goal{
 		"high 2.00x 2x met":      {figure: cyclesPerSecond, ratio: 2},
 		"high 2.00x 3x MISSED":   {figure: cyclesPerSecond, ratio: 3},
-		"low 4.00x 3x met":       {figure: cyclesPerSecond, ratio: 3, peer: "low"},
+		"low 4.00x 3x met":       {figure: cyclesPerSecond, ratio: 3, among: []contender{{name: "low"}}},
 		"low 0.25x 1x MISSED":    {figure: longestWait, ratio: 1},
 		"low  at most 39 MISSED": {figure: longestWait, limit: new(39.0)},
 		"high  at least 39 met":  {figure: cyclesPerSecond, limit: new(39.0)},
-		"  3x ":                  {figure: cyclesPerSecond, ratio: 3, peer: "absent"},
+		"  3x ":                  {figure: cyclesPerSecond, ratio: 3, among: []contender{{name: "absent"}}},
 	} {
 		st := r.standing(g)
 		lead, target, verdict := st.judge()
