@@ -41,9 +41,13 @@ func (w *world) inject(f fault) {
 			}
 		}
 	}
-	if f.kind == crash {
+	switch f.kind {
+	case crash:
 		w.clients[f.host].dead.Store(true)
 		w.clients[f.host].stop()
+	case shutdown:
+		c := w.clients[f.host]
+		w.running.Go(func() { c.locks.Close() })
 	}
 }
 
@@ -56,7 +60,8 @@ func (w *world) heal(f fault) {
 			w.servers[node].Restart()
 		}
 	}
-	if f.kind == crash && w.clients[f.host].dead.Load() {
+	if f.kind == crash || f.kind == shutdown {
+		w.clients[f.host].stop()
 		w.launch(f.host)
 	}
 }
@@ -74,7 +79,7 @@ func (w *world) describe(f fault) history.Fault {
 		// A client counts the guard from when it sees evictions, and a new
 		// client from when it starts.
 		told.Effect, told.To = history.Forgetful, w.start.Add(max(f.from+probeInterval, w.storm))
-	case crash:
+	case crash, shutdown:
 		told.Effect = history.Killed
 	case lateTimers:
 		told.Effect = history.Paused

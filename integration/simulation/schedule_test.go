@@ -21,10 +21,11 @@ const (
 	restart      faultKind = "nodes killed and restarted empty"
 	evict        faultKind = "keys evicted"
 	crash        faultKind = "client killed and replaced"
+	shutdown     faultKind = "coordinator closed under its callers"
 	lateTimers   faultKind = "client's timers stand still"
 )
 
-var faultKinds = []faultKind{slow, partition, holdRequests, holdReplies, reset, pause, restart, evict, crash, lateTimers}
+var faultKinds = []faultKind{slow, partition, holdRequests, holdReplies, reset, pause, restart, evict, crash, shutdown, lateTimers}
 
 // everyHost in place of a host makes a fault of the network hit all clients.
 const everyHost = -1
@@ -90,7 +91,7 @@ func newSchedule(seed uint64, kinds ...faultKind) schedule {
 	s.storm = 5 * s.ttl
 	s.length = s.storm + 2*s.ttl + s.grantWithin() + time.Second
 	if d.oneIn(10) {
-		s.options = append(s.options, redlock.WithoutQueue())
+		s.options = append(s.options, redlock.WithoutQueue(), redlock.WithRetryDelay(s.ttl/20))
 	}
 
 	chosen := make([]faultKind, 1+d.IntN(4))
@@ -109,7 +110,7 @@ func (s *schedule) drawFault(d dice, kind faultKind) fault {
 	n := len(s.nodes)
 	f := fault{kind: kind, host: d.IntN(len(s.hosts)), from: d.upTo(s.storm)}
 	f.to = min(s.storm, f.from+d.upTo(pick(d, s.ttl/20, s.ttl/2, 2*s.ttl)))
-	if kind == crash || kind == lateTimers {
+	if kind == crash || kind == shutdown || kind == lateTimers {
 		return f
 	}
 	// One node, the largest minority, the smallest majority, or any number.

@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,12 @@ import (
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/redlock"
 )
+
+func TestMain(m *testing.M) {
+	// Lua makes much garbage on a tiny heap, which the default collects too often.
+	debug.SetGCPercent(800)
+	m.Run()
+}
 
 func setting[T any](t *testing.T, name string, fallback T, parse func(string) (T, error)) T {
 	text := os.Getenv(name)
@@ -93,7 +100,7 @@ func breaksExclusion(t *testing.T, option redlock.Option, kinds ...faultKind) {
 		unsafe := s
 		unsafe.options = append(unsafe.options, option)
 		if res := simulate(t, unsafe); res.Broke(history.Exclusion) {
-			t.Logf("as it should:\n%v", res.Err())
+			t.Logf("seed %d, as it should: %s", seed, res.Violations[0].What)
 			if err := simulate(t, s).Err(); err != nil {
 				t.Errorf("with the safeguard too:\n%v", err)
 			}

@@ -42,6 +42,7 @@ type client struct {
 	world  *world
 	host   int
 	name   string
+	locks  *redlock.Coordinator
 	routes []*route
 	stop   context.CancelFunc
 	// dead silences its reports and its connections in one step. Its goroutines
@@ -120,6 +121,7 @@ func (w *world) launch(host int) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
+	c.locks = locks
 	w.running.Go(func() {
 		defer locks.Close()
 		workload.Run(ctx, locks, workload.Config{

@@ -117,7 +117,9 @@ func (w *worker) finish(c *history.Call, err error) {
 	w.Record(*c)
 }
 
-var expected = []error{redlock.ErrHeld, redlock.ErrNoQuorum, redlock.ErrLost, context.Canceled, context.DeadlineExceeded}
+var expected = []error{
+	redlock.ErrHeld, redlock.ErrNoQuorum, redlock.ErrLost, redlock.ErrClosed, context.Canceled, context.DeadlineExceeded,
+}
 
 func (w *worker) note(c *history.Call, err error) {
 	c.Lost = c.Lost || errors.Is(err, redlock.ErrLost)
