@@ -46,8 +46,7 @@ func (w *world) inject(f fault) {
 		w.clients[f.host].dead.Store(true)
 		w.clients[f.host].stop()
 	case shutdown:
-		c := w.clients[f.host]
-		w.running.Go(func() { c.locks.Close() })
+		w.clients[f.host].close()
 	}
 }
 

@@ -42,9 +42,9 @@ type client struct {
 	world  *world
 	host   int
 	name   string
-	locks  *redlock.Coordinator
 	routes []*route
-	stop   context.CancelFunc
+	stop   context.CancelFunc // its callers
+	close  context.CancelFunc // its coordinator
 	// dead silences its reports and its connections in one step. Its goroutines
 	// still have to wind down, but nothing that they do is seen.
 	dead atomic.Bool
@@ -121,9 +121,16 @@ func (w *world) launch(host int) {
 	if err != nil {
 		w.t.Fatal(err)
 	}
-	c.locks = locks
+	// Only one goroutine calls Close. A second would wait on a mutex, and that
+	// stops the bubble's clock.
+	open, closeLocks := context.WithCancel(context.Background())
+	c.close = closeLocks
 	w.running.Go(func() {
-		defer locks.Close()
+		<-open.Done()
+		locks.Close()
+	})
+	w.running.Go(func() {
+		defer closeLocks()
 		workload.Run(ctx, locks, workload.Config{
 			Client: c.name, Seed: w.seed, Workers: w.workers, TTL: w.ttl, Mix: w.mix, Remaining: clock.remaining,
 			Record: func(call history.Call) {
