@@ -104,7 +104,7 @@ func (d dialer) greet(ctx context.Context, socket net.Conn, user, password strin
 		}
 		socket = abruptConn{client}
 	}
-	conn = redis.NewConn(&boundedConn{Conn: socket}, 0, 0)
+	conn = newPipelineConn(&boundedConn{Conn: socket})
 	if user != "" || password != "" {
 		step = "logging in"
 		if password == "" {

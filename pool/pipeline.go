@@ -1,0 +1,55 @@
+package pool
+
+import (
+	"net"
+
+	"github.com/gomodule/redigo/redis"
+)
+
+// maxCorked bounds what a connection holds back before it writes.
+const maxCorked = 64 << 10
+
+// A pipelineConn writes a pipeline in one system call, where redigo's 4 KB
+// buffer would make several and wake the server for each.
+type pipelineConn struct {
+	redigoConn
+	socket *corkedConn
+}
+
+type redigoConn interface {
+	redis.ConnWithContext
+	redis.ConnWithTimeout
+}
+
+func newPipelineConn(socket net.Conn) redis.Conn {
+	corked := &corkedConn{Conn: socket}
+	conn, _ := redis.NewConn(corked, 0, 0).(redigoConn)
+	return &pipelineConn{conn, corked}
+}
+
+// Send holds back what overflows redigo's buffer. The end of the command always
+// stays in that buffer, so the next Flush or Do is sure to write.
+func (c *pipelineConn) Send(command string, args ...any) error {
+	c.socket.corked = true
+	err := c.redigoConn.Send(command, args...)
+	c.socket.corked = false
+	return err
+}
+
+type corkedConn struct {
+	net.Conn
+	corked bool
+	held   []byte
+}
+
+func (c *corkedConn) Write(p []byte) (int, error) {
+	if !c.corked && len(c.held) == 0 {
+		return c.Conn.Write(p)
+	}
+	if c.held = append(c.held, p...); c.corked && len(c.held) < maxCorked {
+		return len(p), nil
+	}
+	_, err := c.Conn.Write(c.held)
+	c.held = c.held[:0]
+	return len(p), err
+}
