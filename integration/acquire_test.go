@@ -266,6 +266,19 @@ func TestNamesAreAnyBytes(t *testing.T) {
 	}
 }
 
+func TestReleasesNeedNoEVALSHA(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	servers.Do("ACL", "SETUSER", "default", "-evalsha")
+	c := connect(t, servers.Addrs(), redlock.WithTTL(longTTL))
+	for range 5 {
+		unlock(t, lock(t, c, "job"))
+	}
+	if refusals := servers[0].Info("errorstat_NOPERM"); refusals != "count=1" {
+		t.Errorf("refusals: %q, want one", refusals)
+	}
+}
+
 func TestFlushingScriptsHasNoEffect(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -17,9 +18,6 @@ const (
 
 var busy = testbed.Answer("-BUSY not now\r\n")
 
-func isFenceRead(command []string) bool  { return isScript(command, "'fence') or '0', time") }
-func isFenceRaise(command []string) bool { return isScript(command, "#fence") }
-
 func fenceOf(t *testing.T, lease *redlock.Lease) uint64 {
 	t.Helper()
 	fence, err := lease.Fence(within(t, patience))
@@ -31,7 +29,7 @@ func fenceOf(t *testing.T, lease *redlock.Lease) uint64 {
 func onFirstRead(proxy *testbed.Proxy, action testbed.Action) {
 	var done atomic.Bool
 	proxy.Intercept(func(command []string) testbed.Action {
-		if isFenceRead(command) && !done.Swap(true) {
+		if isScript(command, script.ReadFence) && !done.Swap(true) {
 			return action
 		}
 		return testbed.Forward
@@ -93,7 +91,7 @@ func TestSecondRoundCountsOnlyTheNodesOfTheFirst(t *testing.T) {
 	onFirstRead(proxies[2], busy)
 	var raised atomic.Bool
 	proxies[0].Intercept(func(command []string) testbed.Action {
-		if raised.CompareAndSwap(false, isFenceRaise(command)); raised.Load() {
+		if raised.CompareAndSwap(false, isScript(command, script.RaiseFence)); raised.Load() {
 			return busy
 		}
 		return testbed.Forward
@@ -111,7 +109,7 @@ func TestSecondRoundCountsOnlyTheConnectionsOfTheFirst(t *testing.T) {
 	lease := lockEverywhere(t, c, servers, "name")
 	onFirstRead(proxies[1], testbed.Stall)
 	proxies[2].Intercept(func(command []string) testbed.Action {
-		if isFenceRead(command) {
+		if isScript(command, script.ReadFence) {
 			return busy
 		}
 		return testbed.Forward

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -131,7 +132,7 @@ func TestForcedReleaseSwapsOnlyTheTokenThatItSaw(t *testing.T) {
 	proxy := servers.Proxies()[0]
 	lock(t, connect(t, servers.URLs(), steady...), "name")
 	proxy.Intercept(func(command []string) testbed.Action {
-		if isScript(command, "KEEPTTL") {
+		if isScript(command, script.Break) {
 			occupy(servers, "name")
 		}
 		return testbed.Forward

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/quorum/quorum/clock"
+	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -38,13 +38,9 @@ func awaitSubscriber(t *testing.T, servers testbed.Servers) {
 	}, "a subscriber on every node")
 }
 
-// isScript reports whether command runs a script that contains phrase.
-func isScript(command []string, phrase string) bool {
-	return command[0] == "EVAL" && strings.Contains(command[1], phrase)
+func isScript(command []string, s *script.Script) bool {
+	return len(command) > 1 && (command[1] == s.Source || command[1] == s.Digest)
 }
-
-// isConsultation reports whether command is a waiter's look at the queue.
-func isConsultation(command []string) bool { return isScript(command, "'highest'") }
 
 // tally counts the commands that match, and lets them pass.
 func tally(proxy *testbed.Proxy, match func([]string) bool) *atomic.Int64 {
@@ -120,7 +116,7 @@ func TestReleaseWakesTheNextWaiterByMessage(t *testing.T) {
 		var blinded atomic.Int64
 		for _, proxy := range proxies {
 			proxy.Intercept(func(command []string) testbed.Action {
-				if !isConsultation(command) {
+				if !isScript(command, script.Wait) {
 					return testbed.Forward
 				}
 				blinded.Add(1)
@@ -183,7 +179,7 @@ func TestMarkerIsNoVote(t *testing.T) {
 	var attempts atomic.Int64
 	for _, proxy := range proxies[1:] {
 		proxy.Intercept(func(command []string) testbed.Action {
-			if !isScript(command, "local refused") || attempts.Add(1) > 4 {
+			if !isScript(command, script.Take) || attempts.Add(1) > 4 {
 				return testbed.Forward
 			}
 			tokens.Store(command[5], true)
@@ -282,7 +278,7 @@ func TestWaiterThatReachesOnlyAMinorityLeavesItsQueue(t *testing.T) {
 	waiting := asWriter.later(t, connect(t, proxies.Addrs()))
 	awaitWaiters(t, c, "name", 1)
 
-	left := tally(proxies[0], func(command []string) bool { return isScript(command, "marker.id == id then") })
+	left := tally(proxies[0], func(command []string) bool { return isScript(command, script.Leave) })
 	proxies[1].Refuse()
 	proxies[2].Refuse()
 	testbed.Eventually(t, func() bool { return left.Load() > 0 }, "the waiter to withdraw")
@@ -300,7 +296,7 @@ func TestReleaseBetweenRefusalAndQueueingIsNotMissed(t *testing.T) {
 	holder := lock(t, connect(t, servers.URLs(), steady...), "name")
 	var stalled atomic.Bool
 	proxy.Intercept(func(command []string) testbed.Action {
-		if command[0] == "SUBSCRIBE" || isConsultation(command) {
+		if command[0] == "SUBSCRIBE" || isScript(command, script.Wait) {
 			stalled.Store(true)
 			return testbed.Stall
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -110,7 +111,7 @@ func TestUnlockEndsTheContextBeforeItReleases(t *testing.T) {
 		select {
 		case <-done:
 		default:
-			if command[0] == "EVAL" {
+			if isScript(command, script.Release) {
 				t.Error("the release left while the context was live")
 			}
 		}

@@ -18,7 +18,7 @@ func (c *Coordinator) attempt(ctx context.Context, req *request, turn queue.Turn
 
 	start := c.clock.Now()
 	h := c.newHold(ctx, req, req.pickSlot(turn.Slots), start)
-	take := c.ask(h.claim.Take(turn.Args), vote.Grant)
+	take := c.nodes.Ask(h.claim.Take(turn.Args), vote.Grant)
 	result := take.Wait(ctx)
 
 	now := c.clock.Now()
@@ -37,7 +37,7 @@ func (c *Coordinator) attempt(ctx context.Context, req *request, turn queue.Turn
 	}
 
 	// Every node gets the release, as one that has not answered may yet act.
-	r.take, r.giveBack, r.took = take, c.ask(h.claim.Release(), vote.Grant), now.Sub(start)
+	r.take, r.giveBack, r.took = take, c.nodes.Ask(h.claim.Release(), vote.Grant), now.Sub(start)
 	c.observe(ctx, EventAttempt, req, nil, start, r.err)
 	return nil, r
 }

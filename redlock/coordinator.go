@@ -141,18 +141,13 @@ func (c *Coordinator) isClosed() bool {
 	}
 }
 
-// ask sends command to every node at once.
-func (c *Coordinator) ask(command node.Command, rule vote.Rule) *node.Poll {
-	return c.nodes.Ask(&command, rule)
-}
-
-// poll is ask for a caller that waits its turn at the gate, and for the result.
+// poll waits its turn at the gate, asks every node, and waits for the result.
 func (c *Coordinator) poll(ctx context.Context, command node.Command, rule vote.Rule) (node.Result, *refusal) {
 	if r := c.admit(ctx); r != nil {
 		return node.Result{}, r
 	}
 	defer c.gate.leave()
-	return c.ask(command, rule).Wait(ctx), nil
+	return c.nodes.Ask(command, rule).Wait(ctx), nil
 }
 
 func (c *Coordinator) misconfigured() error {

@@ -196,8 +196,8 @@ func (h *hold) sendRelease() *node.Poll {
 	if h.minHold > 0 {
 		if left := h.minHold - h.c.clock.Now().Sub(h.granted); left > 0 {
 			defer h.c.nodes.Broadcast(new(h.claim.Alert()), nil)
-			return h.c.ask(h.claim.Linger(left), vote.Confirm)
+			return h.c.nodes.Ask(h.claim.Linger(left), vote.Confirm)
 		}
 	}
-	return h.c.ask(h.claim.Release(), vote.Confirm)
+	return h.c.nodes.Ask(h.claim.Release(), vote.Confirm)
 }

@@ -38,7 +38,7 @@ func (c *Coordinator) List(ctx context.Context, pattern string) ([]Status, error
 	for chunk := range slices.Chunk(names, inspectionsAtOnce) {
 		polls := make([]*node.Poll, len(chunk))
 		for i, name := range chunk {
-			polls[i] = c.ask(c.inspection(name), vote.Census)
+			polls[i] = c.nodes.Ask(c.inspection(name), vote.Census)
 		}
 		for i, poll := range polls {
 			result := poll.Wait(ctx)

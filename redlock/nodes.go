@@ -101,7 +101,7 @@ func (c *Coordinator) logWarmUp(ctx context.Context, r *refusal) {
 func ACLRules(keyPrefix string) []string {
 	pattern := escapeGlob(keyPrefix)
 	rules := []string{"~" + pattern + "*", "&" + pattern + reservedPrefix + "*"}
-	for _, command := range script.Commands("set", "eval", "info", "hello", "select", "subscribe", "ping") {
+	for _, command := range script.Commands("set", "eval", "evalsha", "info", "hello", "select", "subscribe", "ping") {
 		rules = append(rules, "+"+command)
 	}
 	return rules

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/alicebob/miniredis/v2/server"
+	"github.com/gomodule/redigo/redis"
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/parse"
 )
@@ -22,12 +23,13 @@ type interpreter struct {
 	// A script is a client too: its commands are answered to peer, and read back from replies.
 	peer    *server.Peer
 	replies *bufio.Reader
+	sources map[string]string // by digest
 }
 
 func newInterpreter(execute func(*server.Peer, []string)) *interpreter {
 	wire := new(bytes.Buffer)
 	state := lua.NewState(lua.Options{SkipOpenLibs: true, RegistrySize: 256, RegistryMaxSize: 1 << 16, RegistryGrowStep: 1024})
-	in := &interpreter{state, execute, server.NewPeer(bufio.NewWriter(wire)), bufio.NewReader(wire)}
+	in := &interpreter{state, execute, server.NewPeer(bufio.NewWriter(wire)), bufio.NewReader(wire), map[string]string{}}
 	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenTable, lua.OpenString, lua.OpenMath} {
 		state.Pop(open(state))
 	}
@@ -58,6 +60,19 @@ func compile(source string) (*lua.FunctionProto, error) {
 }
 
 func (in *interpreter) eval(client *server.Peer, source, keyCount string, args []string) {
+	in.sources[redis.NewScript(0, source).Hash()] = source
+	in.answer(client, source, keyCount, args)
+}
+
+func (in *interpreter) evalSHA(client *server.Peer, digest, keyCount string, args []string) {
+	if source, known := in.sources[digest]; known {
+		in.answer(client, source, keyCount, args)
+	} else {
+		client.WriteError("NOSCRIPT No matching script.")
+	}
+}
+
+func (in *interpreter) answer(client *server.Peer, source, keyCount string, args []string) {
 	result, err := in.run(source, keyCount, args)
 	if failure, ok := errors.AsType[*lua.ApiError](err); ok && failure.Object.Type() == lua.LTTable {
 		result = failure.Object // a command's error keeps its first word

@@ -86,6 +86,8 @@ func (n *Node) run(p *process, s *session, args []string) bool {
 	switch name := strings.ToUpper(args[0]); {
 	case name == "EVAL" && len(args) > 2:
 		p.scripts.eval(s.peer, args[1], args[2], args[3:])
+	case name == "EVALSHA" && len(args) > 2:
+		p.scripts.evalSHA(s.peer, args[1], args[2], args[3:])
 	case name == "SUBSCRIBE" && len(args) > 1:
 		s.subscribe(args[1:])
 	default:

@@ -23,6 +23,7 @@ type batch struct {
 // of one per-key script, chained through call.next.
 type frame struct {
 	first, last, size int32
+	byDigest          bool // EVALSHA instead of EVAL
 }
 
 func (c call) mergeable() bool {
@@ -109,9 +110,13 @@ func (e *encoder) send(b *batch, f frame) error {
 		e.args = append(e.args[:0], first.Keys[0], first.Args[0], "NX", "PX", first.Args[1])
 		return e.conn.Send("SET", e.args...)
 	}
-	e.args = append(e.args[:0], first.Script.Source, int(f.size)*len(first.Keys))
+	verb, program := "EVAL", first.Script.Source
+	if f.byDigest {
+		verb, program = "EVALSHA", first.Script.Digest
+	}
+	e.args = append(e.args[:0], program, int(f.size)*len(first.Keys))
 	b.each(f, func(_ int, c *call) { e.args = append(e.args, c.command.Keys...) })
 	e.args = append(e.args, e.sidePrefix)
 	b.each(f, func(_ int, c *call) { e.args = append(e.args, c.command.Args...) })
-	return e.conn.Send("EVAL", e.args...)
+	return e.conn.Send(verb, e.args...)
 }

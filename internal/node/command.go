@@ -11,7 +11,8 @@ import (
 )
 
 // A Command is sent to any number of nodes, and must not change afterwards.
-// Commands for one key reach a node in the order in which they were sent.
+// Commands for one key run on a node in the order in which they were sent,
+// except that one which the node rejects unread may be sent again.
 type Command struct {
 	// Script is nil for SET Keys[0] Args[0] NX PX Args[1].
 	Script *script.Script
@@ -47,5 +48,5 @@ type call struct {
 	command *Command
 	to      Receiver // nil if nobody waits for the reply any more
 	next    int32    // the next call of the same frame
-	alone   bool     // must not be merged with other calls
+	alone   bool     // goes unmerged, with its whole script
 }

@@ -84,9 +84,13 @@ func (p *Poll) Result() Result {
 }
 
 // Ask sends command to every node at once.
-func (c *Cluster) Ask(command *Command, rule vote.Rule) *Poll {
-	poll := new(Poll)
-	poll.Open(c, rule)
-	c.Broadcast(command, poll)
-	return poll
+func (c *Cluster) Ask(command Command, rule vote.Rule) *Poll {
+	// One allocation for both.
+	asked := &struct {
+		command Command
+		poll    Poll
+	}{command: command}
+	asked.poll.Open(c, rule)
+	c.Broadcast(&asked.command, &asked.poll)
+	return &asked.poll
 }

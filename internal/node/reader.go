@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gomodule/redigo/redis"
 
@@ -98,10 +99,9 @@ func (s *session) land(b *batch, values []any, out []delivery) (_ []delivery, ch
 		if refused && serverSaid(refusal, "READONLY") {
 			s.age.demoted, err = true, refusal
 		}
-		// One forbidden key makes a node reject the whole script.
-		split := refused && f.size > 1 && Forbidden(refusal)
+		again := refused && s.deservesAnotherTry(f, refusal)
 		b.each(f, func(nth int, c *call) {
-			if split {
+			if again {
 				s.push(call{command: c.command, to: c.to, alone: true})
 			} else if c.to != nil {
 				reply := decode(c.command, values[i], nth, f.size > 1)
@@ -118,6 +118,17 @@ func (s *session) land(b *batch, values []any, out []delivery) (_ []delivery, ch
 		s.spare = append(s.spare, b)
 	}
 	return out, changed, err
+}
+
+// deservesAnotherTry reports whether a frame was refused for the way in which it
+// was sent, so that its calls should go again, each whole and alone.
+func (s *session) deservesAnotherTry(f frame, refusal redis.Error) bool {
+	if Forbidden(refusal) {
+		s.noDigests = s.noDigests || strings.Contains(strings.ToLower(string(refusal)), "evalsha")
+		// One forbidden key makes a node reject a whole merged script.
+		return f.size > 1 || f.byDigest
+	}
+	return f.byDigest && serverSaid(refusal, "NOSCRIPT")
 }
 
 // probed takes in a probe's reply, and reports whether the node's age restarted.

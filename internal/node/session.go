@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gomodule/redigo/redis"
+
+	"github.com/quorum/quorum/internal/script"
 )
 
 // probeInterval is how often a server is checked again, for a change of role
@@ -25,6 +27,8 @@ type session struct {
 	// Guarded by link.mu once the session serves.
 	server    server
 	fullProbe probe
+	loaded    []*script.Script // sent whole, so that their digests will do
+	noDigests bool             // an ACL forbids EVALSHA
 }
 
 func (s *session) hangUp() { _ = s.conn.Close() }
@@ -153,6 +157,7 @@ func (s *session) launch() *batch {
 		s.queue = s.queue[maxBatch:]
 	}
 	b.plan()
+	s.abbreviate(b)
 	b.sent, b.probe = s.cluster.Clock.Now(), noProbe
 	if s.probeDue {
 		b.probe, s.probeDue = s.fullProbe, false
@@ -161,6 +166,20 @@ func (s *session) launch() *batch {
 	}
 	s.flight = append(s.flight, b)
 	return b
+}
+
+// abbreviate spares the node from hashing the scripts that it knows.
+func (s *session) abbreviate(b *batch) {
+	for i := range b.frames {
+		f := &b.frames[i]
+		c := b.calls[f.first]
+		if c.command.Script == nil || c.command.Script.Digest == nil || c.alone || s.noDigests {
+			continue
+		}
+		if f.byDigest = slices.Contains(s.loaded, c.command.Script); !f.byDigest {
+			s.loaded = append(s.loaded, c.command.Script)
+		}
+	}
 }
 
 func (c call) votes() bool { return c.command.Votes }

@@ -24,7 +24,7 @@ const (
 // queue the line, or have something to say that only an attempt can report.
 func (l *line) consult() bool {
 	first, newcomers := l.first(), l.newcomers()
-	command := &node.Command{Script: script.Wait, Keys: []any{l.key}, Votes: true, Args: []any{
+	command := node.Command{Script: script.Wait, Keys: []any{l.key}, Votes: true, Args: []any{
 		l.waiter, first.ticket, l.places.Len(), string(first.mode), l.Life.Milliseconds(),
 		l.highest, min(len(newcomers), 1), l.group,
 	}}

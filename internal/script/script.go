@@ -4,8 +4,8 @@
 // declared in KEYS, because an ACL that forbids one would then reject the whole
 // script. A script replies with a [Status], or with an array that starts with one.
 //
-// Scripts travel whole, by EVAL. EVALSHA would have to be sent again after a
-// NOSCRIPT, behind commands that must follow it.
+// Most scripts travel whole, by EVAL. An EVALSHA has to be sent again after a
+// NOSCRIPT, and then lands behind commands that were meant to follow it.
 package script
 
 import (
@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gomodule/redigo/redis"
 )
 
 // A Status is a script's verdict. Everything but Done is a refusal.
@@ -36,6 +38,9 @@ const MarkerLife = 250 * time.Millisecond
 type Script struct {
 	// Source is a string, boxed once instead of at each call.
 	Source any
+	// Digest is the string for EVALSHA. It is nil unless the script does no harm
+	// when it runs later than it was sent.
+	Digest any
 	// PerKey says that the script treats each key by itself, with as many
 	// arguments for each, and replies with Done or else with a status a key.
 	// Calls of such a script can be merged into one.
@@ -47,14 +52,14 @@ var (
 	Take    = load("lib/call", "lib/queue", "take")
 	Renew   = perKey(load("renew"))
 	Restore = load("restore")
-	Release = perKey(load("lib/call", "release"))
+	Release = mayRunLate(perKey(load("lib/call", "release")))
 
 	TakeSeat    = load("lib/call", "lib/queue", "lib/seats", "seat_take")
 	RenewSeat   = load("lib/call", "lib/seats", "seat_renew")
 	RestoreSeat = load("lib/call", "lib/seats", "seat_restore")
-	ReleaseSeat = load("lib/call", "lib/seats", "seat_release")
+	ReleaseSeat = mayRunLate(load("lib/call", "lib/seats", "seat_release"))
 
-	Wait  = load("lib/call", "lib/queue", "lib/seats", "wait")
+	Wait  = mayRunLate(load("lib/call", "lib/queue", "lib/seats", "wait"))
 	Alert = load("lib/call", "alert")
 	Leave = load("lib/call", "lib/queue", "lib/seats", "leave")
 
@@ -86,6 +91,12 @@ func load(names ...string) *Script {
 		}
 	}
 	return &Script{Source: source.String()}
+}
+
+func mayRunLate(s *Script) *Script {
+	source, _ := s.Source.(string)
+	s.Digest = redis.NewScript(0, source).Hash()
+	return s
 }
 
 func perKey(s *Script) *Script {
