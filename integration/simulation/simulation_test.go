@@ -41,6 +41,7 @@ type totals struct {
 	schedules, holds, fenced, lost int
 	faults                         int
 	closestStall                   float64 // as a share of its bound
+	closestSeed                    uint64
 }
 
 func (sum *totals) add(s schedule, res *history.Result) {
@@ -53,7 +54,9 @@ func (sum *totals) add(s schedule, res *history.Result) {
 	sum.fenced += res.Fenced
 	sum.lost += res.Lost
 	sum.faults += len(s.faults)
-	sum.closestStall = max(sum.closestStall, float64(res.LongestStall)/float64(s.grantWithin()))
+	if share := float64(res.LongestStall) / float64(s.grantWithin()); share > sum.closestStall {
+		sum.closestStall, sum.closestSeed = share, s.seed
+	}
 }
 
 func TestSchedules(t *testing.T) {
@@ -87,8 +90,8 @@ func TestSchedules(t *testing.T) {
 		})
 	}
 	cores.Wait()
-	t.Logf("%d schedules from seed %d: %d faults, %d holds (%d fenced, %d lost); the longest stall took %.0f%% of its bound",
-		sum.schedules, first, sum.faults, sum.holds, sum.fenced, sum.lost, 100*sum.closestStall)
+	t.Logf("%d schedules from seed %d: %d faults, %d holds (%d fenced, %d lost); the longest stall took %.0f%% of its bound (seed %d)",
+		sum.schedules, first, sum.faults, sum.holds, sum.fenced, sum.lost, 100*sum.closestStall, sum.closestSeed)
 }
 
 // breaksExclusion looks for a schedule that shows two holders under the option,
