@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quorum/quorum/internal/testbed"
 )
@@ -197,6 +198,7 @@ func BenchmarkRun(b *testing.B) {
 	s := newBareSite(b)
 	s.useNodes(testbed.Start(b, 5).Addrs()...)
 	s.redlock(0, "run", "job", "--", "true") // waits out the restart guard
+	time.Sleep(2 * time.Second)              // a new process has only INFO's rounded uptime to go by
 	for b.Loop() {
 		must(b, s.prepare(binary, "run", "job", "--", "true").cmd.Run())
 	}
