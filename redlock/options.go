@@ -77,7 +77,8 @@ func WithConnectTimeout(d time.Duration) Option {
 }
 
 // WithRetryDelay sets the longest pause between tries where there is no message
-// to wait for. Pauses are jittered. The default is 100 ms.
+// to wait for. Pauses are jittered. The default is 100 ms. While many names are
+// waited for, it stretches to 10 ms a name, but to no more than 2 s.
 func WithRetryDelay(d time.Duration) Option { return option(func(c *config) { c.retryDelay = d }) }
 
 // WithKeyPrefix puts prefix before every key and channel, side keys included.

@@ -60,7 +60,7 @@ func (l *line) consult() bool {
 		}
 		l.serve()
 	case view.foreign || l.deaf():
-		l.askWithin(min(view.wait, l.pauses.Next(), l.Life/refreshesPerLife))
+		l.askWithin(min(view.wait, l.nextPause(), l.Life/refreshesPerLife))
 	default:
 		l.askWithin(min(view.wait, l.Life/refreshesPerLife))
 	}

@@ -16,6 +16,8 @@ const (
 	// settleTime is how long a line lets news that is not urgent pile up, such as
 	// a call from a minority, before it asks the nodes.
 	settleTime = 10 * time.Millisecond
+	// pollSpacing is the time between the polls of all lines together.
+	pollSpacing = 10 * time.Millisecond
 	// maxGroup bounds how many callers of a shared mode try at once.
 	maxGroup = 256
 )
@@ -48,7 +50,7 @@ type line struct {
 func newLine(ls *Lines, key string) *line {
 	return &line{
 		Lines: ls, key: key, wake: make(chan struct{}, 1), offers: claim.Offers{}, group: 1,
-		pauses: backoff.Backoff{Min: time.Millisecond, Max: ls.RetryDelay},
+		pauses: backoff.Backoff{Min: time.Millisecond},
 	}
 }
 
@@ -117,6 +119,13 @@ func (l *line) askWithin(d time.Duration) {
 	}
 }
 
+// nextPause is for a line that no message will call. The more lines there are,
+// the longer it can get, so that polling costs little however many names are held.
+func (l *line) nextPause() time.Duration {
+	l.pauses.Max = max(l.RetryDelay, min(time.Duration(len(l.lines))*pollSpacing, l.Life/refreshesPerLife))
+	return l.pauses.Next()
+}
+
 func (l *line) called(by int, slot string) {
 	if !slices.Contains(l.callers, by) {
 		l.callers = append(l.callers, by)
@@ -151,7 +160,7 @@ func (l *line) serve() {
 	if l.granted < size {
 		l.group = 1
 		if l.refused > 0 {
-			l.notBefore = time.Now().Add(max(l.pauses.Next(), l.pause))
+			l.notBefore = time.Now().Add(max(l.nextPause(), l.pause))
 		}
 		l.askWithin(0)
 		return
