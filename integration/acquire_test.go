@@ -243,10 +243,19 @@ func TestWaitingHasNoHiddenRetryLimit(t *testing.T) {
 	addrs := testbed.Start(t, 3).Addrs()
 	var s section
 	coordinators := []*redlock.Coordinator{
-		connect(t, addrs, redlock.WithRetryDelay(5*time.Millisecond)),
-		connect(t, addrs, redlock.WithRetryDelay(5*time.Millisecond), redlock.WithoutQueue()),
+		connect(t, addrs, redlock.WithRetryDelay(50*time.Millisecond)),
+		connect(t, addrs, redlock.WithRetryDelay(50*time.Millisecond), redlock.WithoutQueue()),
 	}
-	must(t, together(20, func(i int) error { return coordinators[i%2].Do(t.Context(), "job", s.work(100*time.Millisecond)) })...)
+	must(t, together(20, func(i int) error { return coordinators[i%2].Do(t.Context(), "job", s.work(2*time.Second)) })...)
+}
+
+// This is why the manual changes the node set by one node a rollout.
+func TestNodeListsExcludeEachOtherOnlyIfTheyDifferByOneNode(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 5)
+	occupy(servers[:2], "job") // a holder that knows three nodes, and has won two
+	wantErr(t, errOf(connect(t, servers[:4].Addrs()).TryLock(t.Context(), "job")), redlock.ErrHeld)
+	must(t, errOf(connect(t, servers.Addrs()).TryLock(t.Context(), "job")))
 }
 
 func TestNamesAreAnyBytes(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/node"
 	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/vote"
@@ -57,7 +56,7 @@ func (c *Coordinator) Ready(ctx context.Context) error {
 		if r == nil {
 			r = c.refuseQuorum("voting", result)
 		}
-		if last = latest(ctx, last, r); c.endsWait(ctx, r) || !c.sleep(ctx, max(backoff.Jitter(c.retryDelay), r.nap())) {
+		if last = latest(ctx, last, r); !c.pauseAfter(ctx, r) {
 			return c.explain(ctx, last.err)
 		}
 	}
