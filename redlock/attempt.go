@@ -11,8 +11,8 @@ import (
 // attempt is the Redlock algorithm: note the time, ask every node, count the
 // votes, work out the validity, and give everything back on failure.
 func (c *Coordinator) attempt(ctx context.Context, req *request, turn queue.Turn) (*Lease, *refusal) {
-	if err := c.admit(ctx); err != nil {
-		return nil, err
+	if r := c.admit(ctx); r != nil {
+		return nil, r
 	}
 	defer c.gate.leave()
 

@@ -77,17 +77,16 @@ func (h *hold) setAlarm() bool {
 // Ring is the hold's timer, which runs whatever the network is doing.
 func (h *hold) Ring() {
 	var renew bool
-	_ = h.update(func(now time.Time) error {
+	ended := h.update(func(now time.Time) error {
 		if renew = !h.renewAt.IsZero() && clock.Reached(now, h.renewAt); renew {
 			h.renewAt = time.Time{}
 		}
 		if !h.setAlarm() {
-			renew = false
 			return ErrClosed
 		}
 		return nil
 	})
-	if renew {
+	if renew && ended == nil {
 		h.renewInBackground()
 	}
 }

@@ -83,6 +83,9 @@ func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
 	if err := c.misconfigured(); err != nil {
 		return finalRefusal(err)
 	}
+	err := c.noQuorum(action, result)
+	err.refusal = "held"
+
 	var waits []time.Duration
 	for _, reply := range result.Replies {
 		if young, ok := errors.AsType[*node.YoungError](reply.Err); ok {
@@ -92,12 +95,10 @@ func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
 	slices.Sort(waits)
 	if needed := result.Quorum() - result.Yes - result.No; 0 < needed && needed <= len(waits) && result.Missing() == 0 {
 		left := waits[needed-1]
-		subject := fmt.Sprintf("a majority can vote in %v", left.Round(time.Millisecond))
-		return &refusal{warmUp: left, err: &pollError{kind: ErrWarmingUp, subject: subject, refusal: "held", nodes: c.nodes, result: result}}
+		err.kind, err.subject = ErrWarmingUp, fmt.Sprintf("a majority can vote in %v", left.Round(time.Millisecond))
+		return &refusal{err: err, warmUp: left}
 	}
 	incurable := blocking(result, func(reply node.Reply) bool { return node.Incurable(reply.Err) })
-	err := c.noQuorum(action, result)
-	err.refusal = "held"
 	return &refusal{err: err, final: incurable}
 }
 

@@ -139,7 +139,7 @@ func (d *demo) failNodes(ctx context.Context) error {
 		}
 	}
 	total := len(d.nodes.pools)
-	spare := min(len(voting)-(total/2+1), 2)
+	spare := min(len(voting)-majority(total), 2)
 	if spare <= 0 {
 		d.say("With %d of %s voting, none can be spared, so none will fail.", len(voting), plural(total, "node"))
 		return nil

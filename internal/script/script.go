@@ -49,19 +49,19 @@ type Script struct {
 
 // The scripts. Each file states its arguments and its reply.
 var (
-	Take    = load("lib/call", "lib/queue", "take")
+	Take    = load("lib/call", "lib/marker", "lib/queue", "take")
 	Renew   = perKey(load("renew"))
-	Restore = load("restore")
+	Restore = load("lib/marker", "restore")
 	Release = mayRunLate(perKey(load("lib/call", "release")))
 
-	TakeSeat    = load("lib/call", "lib/queue", "lib/seats", "seat_take")
+	TakeSeat    = load("lib/call", "lib/marker", "lib/queue", "lib/seats", "seat_take")
 	RenewSeat   = load("lib/call", "lib/seats", "seat_renew")
-	RestoreSeat = load("lib/call", "lib/seats", "seat_restore")
+	RestoreSeat = load("lib/call", "lib/marker", "lib/seats", "seat_restore")
 	ReleaseSeat = mayRunLate(load("lib/call", "lib/seats", "seat_release"))
 
-	Wait  = mayRunLate(load("lib/call", "lib/queue", "lib/seats", "wait"))
+	Wait  = mayRunLate(load("lib/call", "lib/marker", "lib/queue", "lib/seats", "wait"))
 	Alert = load("lib/call", "alert")
-	Leave = load("lib/call", "lib/queue", "lib/seats", "leave")
+	Leave = load("lib/call", "lib/marker", "lib/queue", "lib/seats", "leave")
 
 	ReadFence  = load("fence_read")
 	RaiseFence = load("fence_raise")

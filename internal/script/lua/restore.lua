@@ -2,7 +2,7 @@
 -- KEYS: the names. ARGV: side, token, ttl.
 for _, key in ipairs(KEYS) do
   local value = redis.pcall('GET', key)
-  if not value or (type(value) == 'string' and string.find(value, '^q1next:%d+:%x+$')) then
+  if not value or marked(value) then
     redis.call('SET', key, ARGV[2], 'PX', ARGV[3])
   end
 end

@@ -5,7 +5,7 @@ local key, token, ttl, mode, slot = KEYS[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local value = redis.pcall('GET', key)
 if value == mode then
   if is_taken(key, seat_of('q1broken:' .. token, slot)) then return 0 end
-elseif value and not (type(value) == 'string' and string.find(value, '^q1next:%d+:%x+$')) then
+elseif value and not marked(value) then
   return 0
 end
 sit(key, token, ttl, mode, slot)

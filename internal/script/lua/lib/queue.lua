@@ -9,13 +9,6 @@ local function enqueue(key, id, ticket, callers, mode, life)
   redis.call('PEXPIRE', waiters, life)
 end
 
--- The waiter that a marker names, or nil for any other value.
-local function marked(value)
-  if type(value) ~= 'string' then return end
-  local ticket, id = string.match(value, '^q1next:(%d+):(%x+)$')
-  return ticket and {id = id, ticket = ticket}
-end
-
 -- Whether a may go ahead of b. Ties fall as they do in the sorted set.
 local function may_pass(a, b)
   local mine, theirs = tonumber(a.ticket), tonumber(b.ticket)
