@@ -8,7 +8,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 PEERS := integration/peers
 TEST  := go test -race -count=1
 # The packages whose tests start servers.
-SERVER_FACING = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testbed/ { print $$1 }')
+SERVER_FACING = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testing\/testbed/ { print $$1 }')
 # Finds what "go install" has installed.
 WITH_GOBIN = PATH="$$PATH:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)"
 

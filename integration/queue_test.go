@@ -11,7 +11,7 @@ import (
 
 	"github.com/quorum/quorum/clock"
 	"github.com/quorum/quorum/internal/script"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/script"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
 

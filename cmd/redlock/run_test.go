@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 func TestUsageErrors(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 // awaitGuard, in a script, waits until the wrapper relays signals, by when it

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
 

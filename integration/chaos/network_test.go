@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 // garbage cannot pass for a vote. A node that forges votes is beyond Redlock.

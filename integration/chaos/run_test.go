@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 const (

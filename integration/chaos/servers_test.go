@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 // processes is a stage of server processes, which each client reaches through

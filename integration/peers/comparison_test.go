@@ -17,7 +17,7 @@ import (
 
 	"github.com/go-redsync/redsync/v4"
 
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-redsync/redsync/v4"
 
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
 

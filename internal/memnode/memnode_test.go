@@ -13,7 +13,7 @@ import (
 	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorum/quorum/internal/memnode"
-	"github.com/quorum/quorum/internal/testbed"
+	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 func start(t *testing.T, config memnode.Config) *memnode.Node {
