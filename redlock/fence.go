@@ -54,6 +54,7 @@ func (l *Lease) Fence(ctx context.Context) (uint64, error) {
 		return 0, ctx.Err()
 	}
 	var err error
+	start, known := h.c.clock.Now(), f.token != 0
 	for try := 0; f.token == 0 && try < fenceTries && l.gone() == nil; try++ {
 		f.token, err = h.agreeOnFence(ctx)
 	}
@@ -62,6 +63,9 @@ func (l *Lease) Fence(ctx context.Context) (uint64, error) {
 	}
 	if err != nil {
 		return 0, h.c.explain(ctx, err)
+	}
+	if !known {
+		h.c.emit(ctx, h.request, Event{Type: EventFence, Lease: &h.root, Start: start, Fence: f.token})
 	}
 	return f.token, nil
 }

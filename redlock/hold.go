@@ -158,6 +158,7 @@ func (h *hold) observeEnd(err error) {
 
 // release ends the hold, once its last lease is unlocked, and frees its keys.
 func (h *hold) release(ctx context.Context) error {
+	h.observe(EventUnlock, h.granted, h.check())
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}

@@ -21,6 +21,8 @@ const (
 	EventRenewal EventType = "renewal" // one round of votes for more validity
 	EventLoss    EventType = "loss"    // a lease ended with ErrLost
 	EventNode    EventType = "node"    // a node's state changed
+	EventFence   EventType = "fence"   // a lease got its fencing token
+	EventUnlock  EventType = "unlock"  // the work under a lease ended, be the lease live or lost
 )
 
 // An Event is something that has happened.
@@ -33,13 +35,20 @@ type Event struct {
 	Duration time.Duration
 	Err      error      // nil on success
 	Node     NodeStatus // for EventNode
+	Fence    uint64     // for EventFence
+	Owner    string     // the owner's label
+	Limit    int        // of a semaphore
 }
 
 func (c *Coordinator) observe(ctx context.Context, t EventType, req *request, lease *Lease, start time.Time, err error) {
-	if len(c.observers) == 0 {
-		return
+	if len(c.observers) > 0 {
+		c.emit(ctx, req, Event{Type: t, Lease: lease, Start: start, Err: err})
 	}
-	event := Event{Type: t, Name: req.names[0], Kind: kindOf(req.mode), Lease: lease, Start: start, Duration: c.clock.Now().Sub(start), Err: err}
+}
+
+func (c *Coordinator) emit(ctx context.Context, req *request, event Event) {
+	event.Name, event.Kind, event.Limit, event.Owner = req.names[0], kindOf(req.mode), req.mode.Limit(), c.owner
+	event.Duration = c.clock.Now().Sub(event.Start)
 	for _, observer := range c.observers {
 		observer(ctx, event)
 	}
