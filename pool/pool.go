@@ -37,10 +37,16 @@ type Config struct {
 
 	// Credentials may be nil.
 	Credentials Credentials
+
+	// Dial, if not nil, opens the socket in place of a [net.Dialer], to reach a
+	// node through a tunnel, say. It gets "tcp" and host:port, or "unix" and a
+	// path. TLS, where the address uses it, and the login run over its result.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // New returns a pool of connections to address, without touching the network.
 // When a server refuses a dial, errors.As finds a [redis.Error] in the error.
+// A panic in one of config's functions becomes the error of that dial.
 func New(address Address, config Config) *redis.Pool {
 	return &redis.Pool{
 		DialContext:         dialer{address, config}.dial,
@@ -67,7 +73,7 @@ func (d dialer) dial(ctx context.Context) (redis.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("fetching credentials: %w", err)
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, d.address.network, d.address.endpoint)
+	socket, err := d.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +95,29 @@ func (d dialer) login(ctx context.Context) (user, password string, err error) {
 	if password != "" || d.config.Credentials == nil {
 		return user, password, nil
 	}
+	defer catchPanic("the Credentials function", &err)
 	fetchedUser, password, err := d.config.Credentials(ctx, d.address.String())
 	return cmp.Or(fetchedUser, user), password, err
+}
+
+func (d dialer) open(ctx context.Context) (socket net.Conn, err error) {
+	if d.config.Dial == nil {
+		return new(net.Dialer).DialContext(ctx, d.address.network, d.address.endpoint)
+	}
+	defer catchPanic("the Dial function", &err)
+	socket, err = d.config.Dial(ctx, d.address.network, d.address.endpoint)
+	if socket == nil && err == nil {
+		err = errors.New("the Dial function returned neither a connection nor an error")
+	}
+	return socket, err
+}
+
+// catchPanic, when deferred, turns a panic into an error. Dials run on
+// background goroutines, where the program could not recover by itself.
+func catchPanic(culprit string, err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("%s panicked: %v", culprit, value)
+	}
 }
 
 // greet makes a socket ready for commands, and names the last step it began.

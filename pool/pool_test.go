@@ -107,6 +107,36 @@ func TestCredentialsAreFetchedAtEachDial(t *testing.T) {
 	}
 }
 
+func TestDialFunctionOpensTheSocket(t *testing.T) {
+	listener := listen(t, "unix", filepath.Join(t.TempDir(), "s"))
+	commands := serve(listener, "+OK")
+	var asked string
+	tunnel := func(ctx context.Context, network, address string) (net.Conn, error) {
+		asked = network + " " + address
+		return new(net.Dialer).DialContext(ctx, "unix", listener.Addr().String())
+	}
+	node := listen(t, "tcp", "127.0.0.1:0").Addr().String()
+	if err := dial(t.Context(), New(mustParse(t, "redis://:pw@"+node), Config{Dial: tunnel})); err != nil {
+		t.Fatal(err)
+	}
+	if got := <-commands; got != "AUTH pw" || asked != "tcp "+node {
+		t.Errorf("dialled %q and sent %q, want %q and the login", asked, got, node)
+	}
+}
+
+func TestFaultyFunctionFailsItsDial(t *testing.T) {
+	node := mustParse(t, listen(t, "tcp", "127.0.0.1:0").Addr().String())
+	for want, config := range map[string]Config{
+		"the Credentials function panicked: boom": {Credentials: func(context.Context, string) (string, string, error) { panic("boom") }},
+		"the Dial function panicked: boom":        {Dial: func(context.Context, string, string) (net.Conn, error) { panic("boom") }},
+		"neither a connection nor an error":       {Dial: func(context.Context, string, string) (_ net.Conn, _ error) { return }},
+	} {
+		if err := dial(t.Context(), New(node, config)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("dial: %v, want %q", err, want)
+		}
+	}
+}
+
 func TestRefusalIsVisibleWithoutItsEcho(t *testing.T) {
 	for reply, want := range map[string]string{
 		"-WRONGPASS invalid username-password pair or user is disabled.":   "WRONGPASS invalid",
