@@ -1,222 +1,44 @@
 package testbed
 
 import (
-	"net"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
+
+	"github.com/quorum/quorum/internal/proxy"
 )
 
-// Direction selects the traffic that a fault affects.
-type Direction int
+// These are package proxy's own, so that a test needs only one import.
+type (
+	// Proxy stands between clients and one server.
+	Proxy = proxy.Proxy
+	// Direction selects the traffic that a fault affects.
+	Direction = proxy.Direction
+	// An Action is what the proxy does with one command.
+	Action = proxy.Action
+)
 
 // The directions of a connection.
 const (
-	Requests Direction = 1 << iota
-	Replies
-	BothWays = Requests | Replies
+	Requests = proxy.Requests
+	Replies  = proxy.Replies
+	BothWays = proxy.BothWays
 )
 
-// An Action is what the proxy does with one command. Actions do not apply to
-// TLS connections, which the proxy cannot read.
-type Action struct {
-	kind  actionKind
-	reply string
-}
-
-type actionKind int
-
-const (
-	forward actionKind = iota
-	answer
-	loseReply
-	sever
-	stall
-)
-
+// The actions, which package proxy describes.
 var (
-	// Forward lets the command pass.
-	Forward = Action{kind: forward}
-	// LoseReply lets the server run the command, and resets the connection in
-	// place of the reply.
-	LoseReply = Action{kind: loseReply}
-	// Sever delivers the pipeline up to the middle of the command, and resets
-	// the connection.
-	Sever = Action{kind: sever}
-	// Stall keeps the command, and all behind it on its connection, until
-	// Heal. They arrive then, even if the client has left.
-	Stall = Action{kind: stall}
+	Forward   = proxy.Forward
+	LoseReply = proxy.LoseReply
+	Sever     = proxy.Sever
+	Stall     = proxy.Stall
+	Answer    = proxy.Answer
 )
-
-// Answer keeps the command from the server and gives the client these bytes in
-// its turn: a canned reply such as "-LOADING wait\r\n", or garbage.
-func Answer(reply string) Action { return Action{kind: answer, reply: reply} }
-
-// Proxy stands between clients and one server. Like a real network, it never
-// lets a connection go on with bytes missing. It is safe for concurrent use.
-type Proxy struct {
-	listener net.Listener
-	target   string
-	accepted atomic.Int64
-	running  sync.WaitGroup
-
-	mu     sync.Mutex
-	faults faults
-	links  map[*link]struct{}
-	closed bool
-}
-
-type faults struct {
-	delay        [BothWays]time.Duration // by Direction
-	silent, held Direction
-	refusing     bool
-	intercept    func(command []string) Action
-	healed       chan struct{} // closed when these faults end
-}
 
 // NewProxy starts a proxy for the server at a host:port.
 func NewProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	p, err := proxy.New(target)
 	must(tb, err)
-	p := &Proxy{listener: listener, target: target, links: map[*link]struct{}{}}
-	p.faults.healed = make(chan struct{})
-	p.running.Go(p.accept)
-	tb.Cleanup(func() {
-		_ = listener.Close()
-		p.locked(func() { p.closed = true })
-		p.Reset()
-		p.running.Wait()
-	})
+	tb.Cleanup(p.Close)
 	return p
-}
-
-// Addr returns the host:port for clients.
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
-
-// Accepted returns how many connections clients have made so far.
-func (p *Proxy) Accepted() int { return int(p.accepted.Load()) }
-
-// Delay adds latency to each of the given directions, and takes no bandwidth.
-func (p *Proxy) Delay(way Direction, d time.Duration) {
-	p.locked(func() {
-		for _, one := range []Direction{Requests, Replies} {
-			if way&one != 0 {
-				p.faults.delay[one] = d
-			}
-		}
-	})
-}
-
-// Silence discards traffic. Heal resets the connections that lost some.
-func (p *Proxy) Silence(way Direction) { p.locked(func() { p.faults.silent |= way }) }
-
-// Hold keeps traffic back. Heal delivers it, even if its sender has left.
-func (p *Proxy) Hold(way Direction) { p.locked(func() { p.faults.held |= way }) }
-
-// Refuse resets every connection, and each new one until Heal.
-func (p *Proxy) Refuse() {
-	p.locked(func() { p.faults.refusing = true })
-	p.Reset()
-}
-
-// Reset resets the connections that are open now.
-func (p *Proxy) Reset() { p.eachLink((*link).reset) }
-
-// Inject sends bytes that nobody asked for to every connected client.
-func (p *Proxy) Inject(data string) {
-	p.eachLink(func(l *link) { _, _ = l.client.Write([]byte(data)) })
-}
-
-// Intercept has decide choose the action for each command, until Heal or the
-// next Intercept. Connections call it concurrently.
-func (p *Proxy) Intercept(decide func(command []string) Action) {
-	p.locked(func() { p.faults.intercept = decide })
-}
-
-// Always intercepts every command of a name, such as "SET".
-func (p *Proxy) Always(name string, action Action) {
-	p.Intercept(func(command []string) Action {
-		if strings.EqualFold(command[0], name) {
-			return action
-		}
-		return Forward
-	})
-}
-
-// Once intercepts the next command of a name, and then closes the channel.
-func (p *Proxy) Once(name string, action Action) <-chan struct{} {
-	var spent atomic.Bool
-	seen := make(chan struct{})
-	p.Intercept(func(command []string) Action {
-		if strings.EqualFold(command[0], name) && !spent.Swap(true) {
-			close(seen)
-			return action
-		}
-		return Forward
-	})
-	return seen
-}
-
-// Heal ends every fault.
-func (p *Proxy) Heal() {
-	p.locked(func() {
-		close(p.faults.healed)
-		p.faults = faults{healed: make(chan struct{})}
-	})
-}
-
-func (p *Proxy) accept() {
-	for {
-		client, err := p.listener.Accept()
-		if err != nil {
-			return
-		}
-		p.accepted.Add(1)
-		p.running.Go(func() { p.serve(client) })
-	}
-}
-
-func (p *Proxy) serve(client net.Conn) {
-	defer abort(client)
-	if p.current().refusing {
-		return
-	}
-	server, err := net.DialTimeout("tcp", p.target, patience)
-	if err != nil {
-		return
-	}
-	l := &link{proxy: p, client: client, server: server, broken: make(chan struct{})}
-	p.locked(func() {
-		p.links[l] = struct{}{}
-		if p.closed || p.faults.refusing {
-			l.reset()
-		}
-	})
-	l.run()
-	p.locked(func() { delete(p.links, l) })
-}
-
-func (p *Proxy) current() faults {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.faults
-}
-
-func (p *Proxy) locked(do func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	do()
-}
-
-func (p *Proxy) eachLink(do func(*link)) {
-	p.locked(func() {
-		for l := range p.links {
-			do(l)
-		}
-	})
 }
 
 // Proxies is one client's way to a set of servers.

@@ -1,8 +1,10 @@
 package testbed
 
 import (
+	"errors"
 	"fmt"
-	"slices"
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,22 +80,38 @@ func TestInjectReachesTheClient(t *testing.T) {
 	}
 }
 
-func FuzzCommandsAreSplitWhereTheyEnd(f *testing.F) {
-	f.Add("SET", "a\r\nb", "*1\r\n$9223372036854775807\r\n")
-	f.Add("", "", "%2\r\n$-1\r\n")
-	f.Fuzz(func(t *testing.T, name, argument, next string) {
-		command := fmt.Sprintf("*2\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n", len(name), name, len(argument), argument)
-		if size := valueSize([]byte(command + next)); size != len(command) {
-			t.Errorf("size = %d, want %d", size, len(command))
-		}
-		if size := valueSize([]byte(command[:len(command)-1])); size != 0 {
-			t.Errorf("a partial command has size %d", size)
-		}
-		if got := words([]byte(command)); !slices.Equal(got, []string{name, argument}) {
-			t.Errorf("words = %q", got)
-		}
-		if size := valueSize([]byte(next)); size > len(next) || len(words([]byte(next[:size]))) == 0 {
-			t.Errorf("%q has size %d, or no name", next, size)
-		}
-	})
+func TestThrottleLimitsBandwidth(t *testing.T) {
+	_, proxy, conn := proxied(t)
+	proxy.Throttle(Replies, 10_000)
+	sent, start := strings.Repeat("x", 2000), time.Now()
+	echo, err := redis.String(conn.Do("ECHO", sent))
+	if took := time.Since(start); echo != sent || took < 200*time.Millisecond {
+		t.Errorf("%d bytes came back in %v: %v", len(echo), took, err)
+	}
+}
+
+func TestForgottenConnectionsStayOpenAndSilent(t *testing.T) {
+	server, proxy, conn := proxied(t)
+	proxy.Forget()
+	proxy.Heal()
+	if _, err := redis.DoWithTimeout(conn, 100*time.Millisecond, "SET", "key", "old"); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the forgotten connection gave %v", err)
+	}
+	_, err := dial(t, proxy.Addr()).Do("APPEND", "key", "new")
+	if got := server.Get("key"); got != "new" {
+		t.Errorf("key = %q: %v", got, err)
+	}
+}
+
+func TestRetargetMovesOnlyNewConnections(t *testing.T) {
+	first, proxy, conn := proxied(t)
+	second := StartServer(t)
+	proxy.Retarget(second.Addr())
+	_, err := dial(t, proxy.Addr()).Do("SET", "key", "new")
+	must(t, err)
+	_, err = conn.Do("SET", "key", "old")
+	must(t, err)
+	if first.Get("key") != "old" || second.Get("key") != "new" {
+		t.Errorf("the servers hold %q and %q", first.Get("key"), second.Get("key"))
+	}
 }

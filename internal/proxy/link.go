@@ -1,9 +1,10 @@
-package testbed
+package proxy
 
 import (
 	"bytes"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,6 +15,7 @@ type link struct {
 	client, server net.Conn
 	broken         chan struct{}
 	breaking       sync.Once
+	forgotten      atomic.Bool
 
 	// Commands and replies are paired by counting them.
 	commands, replies int
@@ -30,6 +32,7 @@ type packet struct {
 
 const (
 	packetsInFlight = 4096
+	sliceRate       = 100  // how many writes a second a throttled link makes
 	tlsHandshake    = 0x16 // the first byte that either side of a TLS connection sends
 )
 
@@ -132,11 +135,9 @@ func (l *link) deliver(to net.Conn, way Direction, packets <-chan packet) {
 		if wait := time.Until(p.due); wait > 0 && !await(l, time.After(wait)) {
 			return
 		}
-		if p.after != nil && !await(l, p.after) || !l.passable(way, packets) {
+		if p.after != nil && !await(l, p.after) || !l.write(to, way, p.data, packets) {
 			return
 		}
-		// A receiver that has left is noticed by the goroutine that reads from it.
-		_, _ = to.Write(p.data)
 		if p.reset {
 			l.reset()
 			return
@@ -145,24 +146,61 @@ func (l *link) deliver(to net.Conn, way Direction, packets <-chan packet) {
 	l.passable(way, nil) // the news of a close is traffic too
 }
 
+// write sends data as fast as the faults allow. It reports false if the link
+// broke first.
+func (l *link) write(to net.Conn, way Direction, data []byte, backlog <-chan packet) bool {
+	for {
+		size := len(data)
+		if rate := l.proxy.current().rate[way]; rate > 0 {
+			size = min(size, max(1, rate/sliceRate))
+			if !await(l, time.After(time.Duration(size)*time.Second/time.Duration(rate))) {
+				return false
+			}
+		}
+		if !l.passable(way, backlog) {
+			return false
+		}
+		// A receiver that has left is noticed by the goroutine that reads from it.
+		_, _ = to.Write(data[:size])
+		if data = data[size:]; len(data) == 0 {
+			return true
+		}
+	}
+}
+
 // passable waits until traffic may go this way. It reports false if the link
 // broke first, which is how a silence ends.
 func (l *link) passable(way Direction, backlog <-chan packet) bool {
 	faults := l.proxy.current()
-	if faults.silent&way == 0 {
-		return faults.held&way == 0 || await(l, faults.healed)
+	silent := faults.silent&way != 0
+	switch {
+	case silent:
+		l.discard(backlog, faults.healed)
+	case faults.held&way != 0 && !await(l, faults.healed):
+		return false
 	}
+	switch {
+	case l.forgotten.Load():
+		l.discard(backlog, nil)
+		return false
+	case silent:
+		l.reset()
+	}
+	return !silent
+}
+
+// discard drops packets until the event, or until the link breaks.
+func (l *link) discard(backlog <-chan packet, until <-chan struct{}) {
 	for {
 		select {
 		case _, open := <-backlog:
 			if !open {
 				backlog = nil
 			}
-		case <-faults.healed:
-			l.reset()
-			return false
+		case <-until:
+			return
 		case <-l.broken:
-			return false
+			return
 		}
 	}
 }
