@@ -6,18 +6,20 @@ VERSION   ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 PEERS := integration/peers
+BUILD := go build -o /dev/null ./...
 TEST  := go test -race -count=1
 # The packages whose tests start servers.
 SERVER_FACING = $(shell go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | awk '/internal\/testing\/testbed/ { print $$1 }')
 # Finds what "go install" has installed.
 WITH_GOBIN = PATH="$$PATH:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)"
+# Runs a command in every module, and fails at the end if it failed in any.
+in_each_module = status=0; for module in $$(.ci/modules list); do (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: test test-valkey lint cross chaos soak bench bench-features dist redis-server
+.PHONY: test test-valkey lint cross tidy pin installable chaos soak bench bench-features dist redis-server
 
 # Every test that needs no container, on real servers.
 test: redis-server
-	$(TEST) ./...
-	cd $(PEERS) && $(TEST) ./...
+	$(call in_each_module,$(TEST) ./...)
 
 test-valkey:
 	@.ci/install valkey-server
@@ -25,15 +27,23 @@ test-valkey:
 
 lint:
 	@$(WITH_GOBIN) .ci/install golangci-lint
-	go vet -tags chaos ./...
-	$(WITH_GOBIN) golangci-lint run
-	cd $(PEERS) && go vet ./... && $(WITH_GOBIN) golangci-lint run
+	$(call in_each_module,go vet -tags chaos ./... && $(WITH_GOBIN) golangci-lint run)
 
 # Everything builds, here and for the other systems.
 cross:
-	go build ./...
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=windows GOARCH=amd64 go build ./...
+	$(call in_each_module,$(BUILD) && GOOS=darwin GOARCH=arm64 $(BUILD) && GOOS=windows GOARCH=amd64 $(BUILD))
+
+tidy:
+	.ci/modules tidy
+
+# Users of the adapters and examples get the library as it is on main now.
+# Run it, and commit, once a change that they need is on main.
+pin:
+	.ci/modules pin
+
+# Each module, as it is on main, builds for a user who fetches it by git.
+installable:
+	.ci/modules try
 
 # Faults on the containers of docker-compose.yml.
 chaos: redis-server

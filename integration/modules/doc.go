@@ -1,0 +1,2 @@
+// Package modules tests what a user gets by depending on the repository's modules.
+package modules
