@@ -6,8 +6,8 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/quorum/quorum v0.0.0-00010101000000-000000000000
-	github.com/quorum/quorum/redlock/otelredlock v0.0.0-00010101000000-000000000000
+	github.com/quorum/quorum v0.0.0-20270102113245-e6e4d2178874
+	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270102113245-e6e4d2178874
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 )

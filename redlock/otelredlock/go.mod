@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/quorum/quorum => ../..
 
 require (
-	github.com/quorum/quorum v0.0.0-00010101000000-000000000000
+	github.com/quorum/quorum v0.0.0-20270102113245-e6e4d2178874
 	go.opentelemetry.io/otel v1.27.0
 	go.opentelemetry.io/otel/metric v1.27.0
 	go.opentelemetry.io/otel/sdk v1.27.0
