@@ -23,20 +23,25 @@ type interpreter struct {
 	// A script is a client too: its commands are answered to peer, and read back from replies.
 	peer    *server.Peer
 	replies *bufio.Reader
-	sources map[string]string // by digest
+	// The scripts that this process has been sent.
+	bySource, byDigest map[string]*lua.LFunction
 }
 
 func newInterpreter(execute func(*server.Peer, []string)) *interpreter {
 	wire := new(bytes.Buffer)
 	state := lua.NewState(lua.Options{SkipOpenLibs: true, RegistrySize: 256, RegistryMaxSize: 1 << 16, RegistryGrowStep: 1024})
-	in := &interpreter{state, execute, server.NewPeer(bufio.NewWriter(wire)), bufio.NewReader(wire), map[string]string{}}
+	in := &interpreter{
+		state: state, execute: execute, peer: server.NewPeer(bufio.NewWriter(wire)), replies: bufio.NewReader(wire),
+		bySource: map[string]*lua.LFunction{}, byDigest: map[string]*lua.LFunction{},
+	}
 	for _, open := range []lua.LGFunction{lua.OpenBase, lua.OpenTable, lua.OpenString, lua.OpenMath} {
 		state.Pop(open(state))
 	}
 	state.SetGlobal("redis", state.SetFuncs(state.NewTable(), map[string]lua.LGFunction{
-		"call":        func(*lua.LState) int { return in.call(true) },
-		"pcall":       func(*lua.LState) int { return in.call(false) },
-		"error_reply": func(*lua.LState) int { state.Push(in.tagged("err", state.CheckString(1))); return 1 },
+		"call":         func(*lua.LState) int { return in.call(true) },
+		"pcall":        func(*lua.LState) int { return in.call(false) },
+		"error_reply":  func(*lua.LState) int { state.Push(in.tagged("err", state.CheckString(1))); return 1 },
+		"status_reply": func(*lua.LState) int { state.Push(in.tagged("ok", state.CheckString(1))); return 1 },
 	}))
 	return in
 }
@@ -60,20 +65,29 @@ func compile(source string) (*lua.FunctionProto, error) {
 }
 
 func (in *interpreter) eval(client *server.Peer, source, keyCount string, args []string) {
-	in.sources[redis.NewScript(0, source).Hash()] = source
-	in.answer(client, source, keyCount, args)
+	script, known := in.bySource[source]
+	if !known {
+		proto, err := compile(source)
+		if err != nil {
+			client.WriteError("ERR " + err.Error())
+			return
+		}
+		script = in.state.NewFunctionFromProto(proto)
+		in.bySource[source], in.byDigest[redis.NewScript(0, source).Hash()] = script, script
+	}
+	in.answer(client, script, keyCount, args)
 }
 
 func (in *interpreter) evalSHA(client *server.Peer, digest, keyCount string, args []string) {
-	if source, known := in.sources[digest]; known {
-		in.answer(client, source, keyCount, args)
+	if script, known := in.byDigest[digest]; known {
+		in.answer(client, script, keyCount, args)
 	} else {
 		client.WriteError("NOSCRIPT No matching script.")
 	}
 }
 
-func (in *interpreter) answer(client *server.Peer, source, keyCount string, args []string) {
-	result, err := in.run(source, keyCount, args)
+func (in *interpreter) answer(client *server.Peer, script *lua.LFunction, keyCount string, args []string) {
+	result, err := in.run(script, keyCount, args)
 	if failure, ok := errors.AsType[*lua.ApiError](err); ok && failure.Object.Type() == lua.LTTable {
 		result = failure.Object // a command's error keeps its first word
 	} else if err != nil {
@@ -82,19 +96,15 @@ func (in *interpreter) answer(client *server.Peer, source, keyCount string, args
 	writeValue(client, result)
 }
 
-func (in *interpreter) run(source, keyCount string, args []string) (lua.LValue, error) {
+func (in *interpreter) run(script *lua.LFunction, keyCount string, args []string) (lua.LValue, error) {
 	keys, err := strconv.Atoi(keyCount)
 	if err != nil || keys < 0 || keys > len(args) {
 		return nil, errors.New("bad number of keys")
 	}
-	proto, err := compile(source)
-	if err != nil {
-		return nil, err
-	}
 	in.state.SetGlobal("KEYS", toTable(in, args[:keys]))
 	in.state.SetGlobal("ARGV", toTable(in, args[keys:]))
 	defer in.state.SetTop(0)
-	in.state.Push(in.state.NewFunctionFromProto(proto))
+	in.state.Push(script)
 	err = in.state.PCall(0, 1, nil)
 	return in.state.Get(-1), err
 }

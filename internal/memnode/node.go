@@ -6,15 +6,9 @@
 package memnode
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/alicebob/miniredis/v2"
-	"github.com/alicebob/miniredis/v2/server"
 )
 
 // ErrStopped is what dialling a stopped node returns.
@@ -37,18 +31,6 @@ type Node struct {
 	process *process // nil while stopped
 }
 
-// A process is a node from one start to the next stop. Node.mu guards it.
-type process struct {
-	config   Config
-	runID    string
-	started  time.Time
-	evicted  int
-	data     *miniredis.Miniredis
-	scripts  *interpreter
-	sessions map[*session]struct{}
-	serving  sync.WaitGroup
-}
-
 // New starts a node.
 func New(config Config) *Node {
 	if config.Now == nil {
@@ -57,20 +39,6 @@ func New(config Config) *Node {
 	n := &Node{config: config, process: start(config, config.Uptime)}
 	n.resumed.L = &n.mu
 	return n
-}
-
-func start(config Config, uptime time.Duration) *process {
-	p := &process{
-		config: config, runID: rand.Text(), started: config.Now().Add(-uptime),
-		data: miniredis.NewMiniRedis(), sessions: map[*session]struct{}{},
-	}
-	p.scripts = newInterpreter(p.execute)
-	p.tick()
-	p.data.ClockTTL(true)
-	// Dialling is the only way to start miniredis without a listener. It cannot fail.
-	unused, _ := p.data.Dial()
-	_ = unused.Close()
-	return p
 }
 
 // Stop kills the node: its connections break and its data is gone.
@@ -122,12 +90,19 @@ func (n *Node) Evict(pick func(key string) bool) {
 		for _, key := range p.data.Keys() {
 			if p.data.TTL(key) > 0 && pick(key) {
 				p.data.Del(key)
-				p.evicted++
+				p.stats.evicted++
 			}
 		}
 	})
 }
 
+// Flush empties the node, as FLUSHALL does.
+func (n *Node) Flush() { n.visit(func(p *process) { p.administer("FLUSHALL") }) }
+
+// ResetStats zeroes the counts of commands and evictions, as CONFIG RESETSTAT does.
+func (n *Node) ResetStats() { n.visit(func(p *process) { p.administer("CONFIG", "RESETSTAT") }) }
+
+// visit calls f between two commands, unless the node is stopped.
 func (n *Node) visit(f func(*process)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -135,41 +110,4 @@ func (n *Node) visit(f func(*process)) {
 		n.process.tick()
 		f(n.process)
 	}
-}
-
-// tick reads the clock, which then stands still for a whole command or script.
-func (p *process) tick() { p.data.SetTime(p.config.Now()) }
-
-// execute runs a command that a client or a script sent.
-func (p *process) execute(peer *server.Peer, args []string) {
-	switch name := strings.ToUpper(args[0]); {
-	case name == "INFO":
-		peer.WriteBulk(p.info())
-	case name == "PUBLISH" && len(args) == 3:
-		peer.WriteInt(p.publish(args[1], args[2]))
-	default:
-		p.data.Server().Dispatch(peer, args)
-	}
-}
-
-func (p *process) info() string {
-	policy := "noeviction"
-	if p.config.Evicts {
-		policy = "volatile-lru"
-	}
-	// Redis subtracts whole seconds, and so overstates its uptime by up to one.
-	uptime := p.config.Now().Unix() - p.started.Unix()
-	return fmt.Sprintf("redis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\nmaxmemory_policy:%s\r\nevicted_keys:%d\r\nrole:master\r\n",
-		p.runID, uptime, policy, p.evicted)
-}
-
-func (p *process) publish(channel, message string) (receivers int) {
-	for s := range p.sessions {
-		if s.channels[channel] {
-			s.peer.WriteStrings([]string{"message", channel, message})
-			s.peer.Flush()
-			receivers++
-		}
-	}
-	return receivers
 }

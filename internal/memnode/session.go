@@ -83,7 +83,8 @@ func (n *Node) run(p *process, s *session, args []string) bool {
 		return false
 	}
 	p.tick()
-	switch name := strings.ToUpper(args[0]); {
+	name := strings.ToUpper(args[0])
+	switch {
 	case name == "EVAL" && len(args) > 2:
 		p.scripts.eval(s.peer, args[1], args[2], args[3:])
 	case name == "EVALSHA" && len(args) > 2:
@@ -92,7 +93,9 @@ func (n *Node) run(p *process, s *session, args []string) bool {
 		s.subscribe(args[1:])
 	default:
 		p.execute(s.peer, args)
+		return true
 	}
+	p.stats.calls[name]++
 	return true
 }
 
