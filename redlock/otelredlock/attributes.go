@@ -48,23 +48,36 @@ func outcomeOf(err error) outcome {
 	return outcomeError
 }
 
-// isFault tells trouble from the ordinary: a held name, a caller that left, a shutdown.
-func (o outcome) isFault() bool {
-	return o == outcomeLost || o == outcomeWarmingUp || o == outcomeNoQuorum || o == outcomeError
+// errorTypeOf returns OpenTelemetry's error.type for a failure. It returns ""
+// for the ordinary: a grant, a held name, a caller that left, a shutdown.
+func errorTypeOf(o outcome, err error) string {
+	switch {
+	case o == outcomeLost, o == outcomeWarmingUp, o == outcomeNoQuorum:
+		return string(o)
+	case o != outcomeError:
+		return ""
+	case errors.Is(err, redlock.ErrNotLock):
+		return "not_lock"
+	case errors.Is(err, redlock.ErrInvalid):
+		return "invalid"
+	}
+	return "_OTHER"
 }
 
 // attributes are those of one time series, in the forms that instruments take.
 type attributes struct {
 	outcome        outcome
+	failed         bool
 	all            []attribute.KeyValue
 	withOutcome    []metric.RecordOption
 	withoutOutcome []metric.AddOption
 }
 
 type series struct {
-	kind    redlock.Kind
-	outcome outcome
-	label   string
+	kind      redlock.Kind
+	outcome   outcome
+	errorType string
+	label     string
 }
 
 // maxCachedSeries bounds memory under a label function that returns too much.
@@ -80,6 +93,7 @@ type attributeCache struct {
 
 func (c *attributeCache) of(e redlock.Event) *attributes {
 	s := series{kind: e.Kind, outcome: outcomeOf(e.Err)}
+	s.errorType = errorTypeOf(s.outcome, e.Err)
 	if c.label != nil {
 		s.label = c.label(e.Name)
 	}
@@ -107,8 +121,12 @@ func (s series) attributes() *attributes {
 		lock = append(lock, attribute.String("redlock.name", strings.ToValidUTF8(s.label, "\uFFFD")))
 	}
 	all := append([]attribute.KeyValue{attribute.String("redlock.outcome", string(s.outcome))}, lock...)
+	if s.errorType != "" {
+		all = append(all, attribute.String("error.type", s.errorType))
+	}
 	return &attributes{
 		outcome:        s.outcome,
+		failed:         s.errorType != "",
 		all:            all,
 		withOutcome:    []metric.RecordOption{metric.WithAttributes(all...)},
 		withoutOutcome: []metric.AddOption{metric.WithAttributes(lock...)},

@@ -93,25 +93,25 @@ func (o *observer) createInstruments(meter metric.Meter) error {
 }
 
 func (o *observer) observe(ctx context.Context, e redlock.Event) {
-	if e.Type == redlock.EventNode {
-		o.recordNode(ctx, e.Node)
-		return
-	}
-	attrs, seconds := o.attributes.of(e), e.Duration.Seconds()
+	seconds := e.Duration.Seconds()
 	switch e.Type {
+	case redlock.EventNode:
+		o.recordNode(ctx, e.Node)
 	case redlock.EventAttempt:
-		o.attempts.Record(ctx, seconds, attrs.withOutcome...)
+		o.attempts.Record(ctx, seconds, o.attributes.of(e).withOutcome...)
 	case redlock.EventRenewal:
-		o.renewals.Record(ctx, seconds, attrs.withOutcome...)
+		o.renewals.Record(ctx, seconds, o.attributes.of(e).withOutcome...)
 	case redlock.EventLoss:
-		o.losses.Add(ctx, 1, attrs.withoutOutcome...)
+		o.losses.Add(ctx, 1, o.attributes.of(e).withoutOutcome...)
 	case redlock.EventWait:
+		attrs := o.attributes.of(e)
 		o.waits.Record(ctx, seconds, attrs.withOutcome...)
 		if e.Err == nil {
 			o.held.Add(ctx, 1, attrs.withoutOutcome...)
 		}
 		o.recordSpan(ctx, "redlock.wait", e, attrs)
 	case redlock.EventHold:
+		attrs := o.attributes.of(e)
 		o.holds.Record(ctx, seconds, attrs.withOutcome...)
 		o.held.Add(ctx, -1, attrs.withoutOutcome...)
 		o.recordSpan(ctx, "redlock.hold", e, attrs)
@@ -126,7 +126,7 @@ func (o *observer) recordSpan(ctx context.Context, name string, e redlock.Event,
 		return
 	}
 	span.SetAttributes(attrs.all...)
-	if attrs.outcome.isFault() {
+	if attrs.failed {
 		span.SetStatus(codes.Error, string(attrs.outcome))
 	}
 	span.End(trace.WithTimestamp(e.Start.Add(e.Duration)))

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/otelredlock"
+	"github.com/quorum/quorum/redlock/redlocktest"
 )
 
 // A recorder is an observer and what it has reported.
@@ -110,37 +112,81 @@ func TestEachEventFeedsItsMetric(t *testing.T) {
 		r.observe(t.Context(), e)
 	}
 	r.wantSeries(t, map[string]int64{
-		"redlock.attempt.duration exclusive,ok":        2,
-		"redlock.attempt.duration exclusive,held":      1,
-		"redlock.wait.duration exclusive,ok":           2,
-		"redlock.wait.duration exclusive,held":         1,
-		"redlock.renewal.duration exclusive,no_quorum": 1,
-		"redlock.hold.duration exclusive,lost":         1,
-		"redlock.leases.lost exclusive":                1,
-		"redlock.leases.held exclusive":                1,
+		"redlock.attempt.duration exclusive,ok":                  2,
+		"redlock.attempt.duration exclusive,held":                1,
+		"redlock.wait.duration exclusive,ok":                     2,
+		"redlock.wait.duration exclusive,held":                   1,
+		"redlock.renewal.duration no_quorum,exclusive,no_quorum": 1,
+		"redlock.hold.duration lost,exclusive,lost":              1,
+		"redlock.leases.lost exclusive":                          1,
+		"redlock.leases.held exclusive":                          1,
 	})
 }
 
-func TestOnlyFaultsMarkASpanAsFailed(t *testing.T) {
+func TestFencingAndUnlockingAddNothingToTheCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder(t)
+		locks := redlocktest.New(t, redlock.WithObserver(r.observe))
+		for _, lose := range []bool{false, true} {
+			err := locks.Do(t.Context(), "a", func(ctx context.Context) error {
+				if _, err := redlock.FromContext(ctx).Fence(ctx); err != nil || !lose {
+					return err
+				}
+				return locks.Lose("a")
+			})
+			if (err != nil) != lose {
+				t.Fatal(err)
+			}
+		}
+		synctest.Wait() // The events of a loss come on a background goroutine.
+		got := r.series(t)
+		maps.DeleteFunc(got, func(series string, _ int64) bool {
+			return strings.HasPrefix(series, "redlock.node.") || strings.HasPrefix(series, "redlock.renewal.")
+		})
+		want := map[string]int64{
+			"redlock.attempt.duration exclusive,ok":     2,
+			"redlock.wait.duration exclusive,ok":        2,
+			"redlock.hold.duration exclusive,ok":        1,
+			"redlock.hold.duration lost,exclusive,lost": 1,
+			"redlock.leases.lost exclusive":             1,
+			"redlock.leases.held exclusive":             0,
+		}
+		if spans := len(r.spans.Ended()); !maps.Equal(got, want) || spans != 4 {
+			t.Errorf("%d spans and %v, want 4 and %v", spans, got, want)
+		}
+	})
+}
+
+func TestOnlyFaultsHaveAnErrorTypeAndStatus(t *testing.T) {
 	for _, tc := range []struct {
-		err     error
-		outcome string
-		status  codes.Code
+		err       error
+		outcome   string
+		errorType string
+		status    codes.Code
 	}{
-		{nil, "ok", codes.Unset},
-		{errors.Join(context.DeadlineExceeded, redlock.ErrHeld), "held", codes.Unset},
-		{context.Canceled, "canceled", codes.Unset},
-		{redlock.ErrClosed, "closed", codes.Unset},
-		{errors.Join(context.Canceled, redlock.ErrNoQuorum), "no_quorum", codes.Error},
-		{errors.Join(redlock.ErrNoQuorum, redlock.ErrWarmingUp), "warming_up", codes.Error},
-		{errors.Join(redlock.ErrNoQuorum, redlock.ErrLost), "lost", codes.Error},
-		{fmt.Errorf("secret-name: %w", redlock.ErrNotLock), "error", codes.Error},
+		{nil, "ok", "", codes.Unset},
+		{errors.Join(context.DeadlineExceeded, redlock.ErrHeld), "held", "", codes.Unset},
+		{context.Canceled, "canceled", "", codes.Unset},
+		{redlock.ErrClosed, "closed", "", codes.Unset},
+		{errors.Join(context.Canceled, redlock.ErrNoQuorum), "no_quorum", "no_quorum", codes.Error},
+		{errors.Join(redlock.ErrNoQuorum, redlock.ErrWarmingUp), "warming_up", "warming_up", codes.Error},
+		{errors.Join(redlock.ErrNoQuorum, redlock.ErrLost), "lost", "lost", codes.Error},
+		{fmt.Errorf("secret-name: %w", redlock.ErrNotLock), "error", "not_lock", codes.Error},
+		{redlock.ErrInvalid, "error", "invalid", codes.Error},
+		{errors.New("secret-name"), "error", "_OTHER", codes.Error},
 	} {
 		r := newRecorder(t)
 		r.observe(t.Context(), event(redlock.EventWait, "secret-name", tc.err))
 		span := r.spans.Ended()[0]
-		if got := values(span.Attributes()); got != "exclusive,"+tc.outcome || span.Status().Code != tc.status {
-			t.Errorf("%v: attributes %s and status %v, want %s and %v", tc.err, got, span.Status().Code, tc.outcome, tc.status)
+		want := []attribute.KeyValue{attribute.String("redlock.kind", "exclusive"), attribute.String("redlock.outcome", tc.outcome)}
+		if tc.errorType != "" {
+			want = append(want, attribute.String("error.type", tc.errorType))
+		}
+		if got := attribute.NewSet(span.Attributes()...); !got.Equals(new(attribute.NewSet(want...))) || span.Status().Code != tc.status {
+			t.Errorf("%v: attributes %v and status %v, want %v and %v", tc.err, got.ToSlice(), span.Status().Code, want, tc.status)
+		}
+		if key := "redlock.wait.duration " + values(want); r.series(t)[key] != 1 {
+			t.Errorf("%v: %q is not among %v", tc.err, key, r.series(t))
 		}
 		if strings.Contains(span.Status().Description, "secret-name") {
 			t.Errorf("%v: the status gives the name away: %s", tc.err, span.Status().Description)
@@ -206,12 +252,12 @@ func TestANilProviderIsRefused(t *testing.T) {
 	}
 }
 
-// BenchmarkObserve times the three events of one uncontended lock and unlock.
+// BenchmarkObserve times the four events of one uncontended lock and unlock.
 func BenchmarkObserve(b *testing.B) {
 	r := newRecorder(b, otelredlock.WithTracerProvider(noop.NewTracerProvider()))
 	b.ReportAllocs()
 	for b.Loop() {
-		for _, typ := range []redlock.EventType{redlock.EventAttempt, redlock.EventWait, redlock.EventHold} {
+		for _, typ := range []redlock.EventType{redlock.EventAttempt, redlock.EventWait, redlock.EventUnlock, redlock.EventHold} {
 			r.observe(b.Context(), event(typ, "a", nil))
 		}
 	}
