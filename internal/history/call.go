@@ -7,12 +7,7 @@
 package history
 
 import (
-	"bufio"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"sync"
 	"time"
 )
 
@@ -38,27 +33,46 @@ func (id ID) String() string { return fmt.Sprintf("%s#%d", id.Client, id.Seq) }
 
 // Call is one request for a lock, and the hold that followed if it was granted.
 //
-// A client may be killed at any instant, so it reports the whole call again at
-// every step, and the last report counts.
+// A client may be killed at any instant, so it reports the call at every step.
+// What has not happened, or is not known, is zero.
 type Call struct {
 	ID     ID
-	Parent ID `json:",omitzero"` // the hold that this one re-entered
+	Parent ID // the hold that this one re-entered
+	PID    int
+	Owner  string
 	Kind   Kind
-	Names  []string
-	Limit  int  `json:",omitzero"`
-	Waits  bool `json:",omitzero"` // it waits for a name that is held
+	Names  []string // with their key prefix
+	Limit  int
+	Waits  bool // it waits for a name that is held
 
-	Asked   time.Time
-	Granted time.Time `json:",omitzero"` // noted after the grant
-	Alive   time.Time `json:",omitzero"` // noted before the last look that found the lease's context alive
-	Until   time.Time `json:",omitzero"` // the end of validity that the lease gave at the last look
-	Ended   time.Time `json:",omitzero"` // noted after a refusal, or reported before Unlock is called
+	Asked    time.Time
+	Granted  time.Time // noted after the grant
+	Alive    time.Time // noted before the last look that found the lease's context alive
+	Until    time.Time // the end of validity that the lease gave at the last look
+	Ended    time.Time // noted after a refusal or a loss, or reported before Unlock is called
+	Unlocked time.Time // when the work ended, which can be long after the lease did
 
-	Slot  int    `json:",omitzero"`
-	Fence uint64 `json:",omitzero"`
-	Lost  bool   `json:",omitzero"`
-	Error string `json:",omitzero"` // an error that no fault accounts for
+	Slot    int
+	Fence   uint64
+	Lost    bool
+	Refusal Refusal
+	Error   string // an error that no fault accounts for
 }
+
+// Refusal is why a call was not granted.
+type Refusal string
+
+// The reasons for a refusal.
+const (
+	Held     Refusal = "held"
+	NoQuorum Refusal = "no quorum"
+	Canceled Refusal = "canceled" // the caller left, or its coordinator was closed
+	Failed   Refusal = "failed"
+)
+
+// LeaseEnd is when the lease of a granted call ended. It is Granted for a lease
+// that was over before its holder saw it.
+func (c *Call) LeaseEnd() time.Time { return later(c.Granted, c.heldUntil()) }
 
 // heldUntil is the last instant at which the client was entitled to its lock.
 //
@@ -91,70 +105,4 @@ func later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// Log collects the reports of any number of clients. Its zero value is ready,
-// and it is safe for concurrent use.
-type Log struct {
-	mu    sync.Mutex
-	calls []Call
-	index map[ID]int
-}
-
-// Record notes a report, in place of any earlier one of the same call.
-func (l *Log) Record(c Call) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if i, ok := l.index[c.ID]; ok {
-		l.calls[i] = c
-		return
-	}
-	if l.index == nil {
-		l.index = map[ID]int{}
-	}
-	l.index[c.ID] = len(l.calls)
-	l.calls = append(l.calls, c)
-}
-
-// Calls returns the last report of each call.
-func (l *Log) Calls() []Call {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return append([]Call(nil), l.calls...)
-}
-
-// Load records the lines that [Lines] wrote, until r ends. A last line that was
-// cut short is dropped: its writer was killed before it could act on it.
-func (l *Log) Load(r io.Reader) error {
-	lines := bufio.NewReader(r)
-	for {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("reading a history: %w", err)
-		}
-		var c Call
-		if err := json.Unmarshal(line, &c); err != nil {
-			return fmt.Errorf("reading a history: line %q: %w", line, err)
-		}
-		l.Record(c)
-	}
-}
-
-// Lines returns a recorder for a client in a process of its own. Each report is
-// one line of JSON, written before the recorder returns, so w must not buffer.
-// It panics if a write fails, because a client that carried on unrecorded would
-// falsify the history.
-func Lines(w io.Writer) func(Call) {
-	var mu sync.Mutex
-	encoder := json.NewEncoder(w)
-	return func(c Call) {
-		mu.Lock()
-		defer mu.Unlock()
-		if err := encoder.Encode(c); err != nil {
-			panic(fmt.Errorf("writing a history: %w", err))
-		}
-	}
 }

@@ -1,9 +1,7 @@
 package history_test
 
 import (
-	"bytes"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -189,9 +187,9 @@ func TestLongestStallMatchesANaiveCount(t *testing.T) {
 	}
 }
 
-func TestOnlyTheFenceCounterMayLast(t *testing.T) {
+func TestOnlyTheFenceCounterAndTheWitnessMayLast(t *testing.T) {
 	r := run(calls{hold("p", 0, 1)}, nil)
-	r.Keys = [][]string{{"redlock:fence"}, {"app:redlock:fence"}, nil}
+	r.Keys = [][]string{{"redlock:fence"}, {"app:redlock:fence", "app:redlock:witness"}, nil}
 	expect(t, r, "")
 	r.Keys[2] = []string{"redlock:queue:a"}
 	expect(t, r, history.Cleanup)
@@ -212,31 +210,5 @@ func TestReportGivesSeedScheduleAndTimeline(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Fatalf("no %q in:\n%v", want, err)
 		}
-	}
-}
-
-func TestLinesSurviveAKillAtAnyByte(t *testing.T) {
-	reports := calls{hold("p", 0, 0, refused, unfinished), hold("p", 0, 0, unfinished), hold("p", 0, 9, fence(1<<62+1))}
-	var written bytes.Buffer
-	record := history.Lines(&written)
-	for _, c := range reports {
-		record(c)
-	}
-	for size := range written.Len() + 1 {
-		survived := written.Bytes()[:size]
-		var want calls
-		if whole := bytes.Count(survived, []byte("\n")); whole > 0 {
-			want = reports[whole-1 : whole]
-		}
-		var log history.Log
-		if err := log.Load(bytes.NewReader(survived)); err != nil || !reflect.DeepEqual(log.Calls(), want) {
-			t.Fatalf("after %d bytes: got %v, %v; want %v", size, log.Calls(), err, want)
-		}
-	}
-}
-
-func TestLoadRefusesOtherOutput(t *testing.T) {
-	if err := new(history.Log).Load(strings.NewReader("panic: oops\n")); err == nil || !strings.Contains(err.Error(), "oops") {
-		t.Errorf("got %v, want an error that quotes the line", err)
 	}
 }

@@ -15,6 +15,9 @@ func (res *Result) checkProgress() {
 	if len(res.Holds) == 0 {
 		res.violate(Progress, "nothing was ever granted")
 	}
+	if res.run.GrantWithin == 0 {
+		return
+	}
 	taken := map[demand][]span{}
 	outages := merge(append(res.withoutMajority(), res.abandoned()...))
 	for i := range res.run.Calls {
@@ -23,7 +26,7 @@ func (res *Result) checkProgress() {
 			continue
 		}
 		wait := res.wait(c)
-		excuses := append(res.absences(c.ID.Client), within(outages, wait)...)
+		excuses := append(res.absences(c), within(outages, wait)...)
 		for _, name := range c.Names {
 			d := demand{name, c.Kind, c.Limit}
 			if _, known := taken[d]; !known {
@@ -107,11 +110,11 @@ func (res *Result) abandoned() []span {
 }
 
 // absences is when a client was in no state to take a grant.
-func (res *Result) absences(client string) []span {
+func (res *Result) absences(c *Call) []span {
 	var spans []span
 	for _, f := range res.run.Faults {
 		switch {
-		case f.Client != client:
+		case !f.strikes(c):
 		case f.Effect == Paused:
 			spans = append(spans, span{f.From, f.To})
 		case f.Effect == Killed:
@@ -121,18 +124,23 @@ func (res *Result) absences(client string) []span {
 	return spans
 }
 
-// withoutMajority is when too few nodes were sound. A node is sound again one
-// TTL after a fault, when its orphans have expired, and once it is past the guard.
+// disturbance is a fault with its aftermath. A node is sound again one TTL after
+// a fault, when its orphans have expired, and once it is past the guard.
+func (r *Run) disturbance(f Fault) span {
+	recovery := r.TTL
+	if f.Effect == Forgetful {
+		recovery = max(recovery, r.Guard+uptimeError)
+	}
+	return span{f.From, f.To.Add(recovery)}
+}
+
+// withoutMajority is when too few nodes were sound.
 func (res *Result) withoutMajority() []span {
 	r := res.run
 	unsound := make([][]span, r.Nodes)
 	for _, f := range r.Faults {
-		recovery := r.TTL
-		if f.Effect == Forgetful {
-			recovery = max(recovery, r.Guard+uptimeError)
-		}
 		for _, node := range f.Nodes {
-			unsound[node] = append(unsound[node], span{f.From, f.To.Add(recovery)})
+			unsound[node] = append(unsound[node], r.disturbance(f))
 		}
 	}
 

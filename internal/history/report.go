@@ -52,14 +52,15 @@ func (f Fault) String() string {
 	return text
 }
 
-// drawTimeline draws waits (.), holds (#), and the faults (x) from a TTL before.
+// drawTimeline draws waits (.), holds (#), work past its lease (!), and the
+// faults (x) from a TTL before.
 func (res *Result) drawTimeline(b *strings.Builder, calls []*Call, faults []Fault) {
 	if len(calls) == 0 {
 		return
 	}
 	window := res.wait(calls[0])
 	for _, c := range calls {
-		window = span{earlier(window.from, c.Asked), later(window.to, later(res.wait(c).to, c.heldUntil()))}
+		window = span{earlier(window.from, c.Asked), later(window.to, later(c.Unlocked, later(res.wait(c).to, c.heldUntil())))}
 	}
 	window.from = window.from.Add(-res.run.TTL)
 
@@ -67,6 +68,9 @@ func (res *Result) drawTimeline(b *strings.Builder, calls []*Call, faults []Faul
 	for _, c := range calls {
 		row := blankRow()
 		paint(row, window, res.wait(c), '.')
+		if c.Unlocked.After(c.LeaseEnd()) {
+			paint(row, window, span{c.LeaseEnd(), c.Unlocked}, '!')
+		}
 		if c.held() {
 			paint(row, window, span{c.Granted, c.heldUntil()}, '#')
 		}
@@ -106,7 +110,7 @@ func (res *Result) describe(c *Call) string {
 	return text + ", ended " + res.clock(c.Ended)
 }
 
-// clock gives a time as the seconds since the run's first call.
+// clock gives a time as the seconds since the run's start.
 func (res *Result) clock(t time.Time) string {
 	if t.IsZero() {
 		return "never"

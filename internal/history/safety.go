@@ -3,32 +3,54 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 )
 
-// checkExclusion takes the holds of one name in the order of their grants.
+// checkExclusion takes the holds of one name in the order of their grants. A hold
+// that overlaps any later rival overlaps the first, so each is compared with
+// that one alone, and the time is linear however many share the name.
 func (res *Result) checkExclusion(name string, holds []*Call) {
-	var open []*Call
+	var writers, readers []*Call // that have met no rival yet
+	slots := map[int][]*Call{}
+	overruns := overrunJudge{res: res, name: name, holds: holds}
 	for _, next := range holds {
-		open = slices.DeleteFunc(open, func(c *Call) bool { return !c.heldUntil().After(next.Granted) })
-		for _, c := range open {
-			if !mayOverlap(c, next) {
-				both := earlier(c.heldUntil(), next.heldUntil()).Sub(next.Granted)
-				res.violate(Exclusion, fmt.Sprintf("%v and %v both held %q for %v", c.ID, next.ID, name, both), c, next)
+		meet := func(rivals []*Call) []*Call {
+			return slices.DeleteFunc(rivals, func(c *Call) bool {
+				switch {
+				case c.Parent == next.ID || next.Parent == c.ID:
+					return false
+				case c.held() && c.heldUntil().After(next.Granted):
+					both := span{next.Granted, earlier(c.heldUntil(), next.heldUntil())}
+					res.violateAt(Exclusion, name, both, fmt.Sprintf("%v and %v both held %q for %v", c.ID, next.ID, name, both.length()), c, next)
+				case c.Unlocked.After(next.Granted):
+					overruns.judge(c, next)
+				}
+				return true
+			})
+		}
+		if next.held() {
+			writers = meet(writers)
+			if next.Kind != Read {
+				readers = meet(readers)
+			}
+			if next.Kind == Semaphore {
+				slots[next.Slot] = meet(slots[next.Slot])
+			} else if len(slots) > 0 {
+				for _, slot := range slices.Sorted(maps.Keys(slots)) {
+					meet(slots[slot])
+				}
+				slots = map[int][]*Call{}
 			}
 		}
-		open = append(open, next)
-	}
-}
-
-func mayOverlap(a, b *Call) bool {
-	switch {
-	case a.Parent == b.ID || b.Parent == a.ID:
-		return true
-	case a.Kind == Semaphore && b.Kind == Semaphore:
-		return a.Slot != b.Slot
-	default:
-		return a.Kind == Read && b.Kind == Read
+		switch next.Kind {
+		case Read:
+			readers = append(readers, next)
+		case Semaphore:
+			slots[next.Slot] = append(slots[next.Slot], next)
+		default:
+			writers = append(writers, next)
+		}
 	}
 }
 
@@ -47,18 +69,18 @@ func (res *Result) checkFencing(name string, holds []*Call) {
 	var last *Call
 	first := map[ID]*Call{} // by outer hold: the first of its leases to have the token
 	for _, c := range holds {
-		if c.Fence == 0 {
+		if c.Fence == 0 || !c.held() {
 			continue
 		}
 		outer := cmp.Or(c.Parent, c.ID)
 		if kin, ok := first[outer]; ok {
 			if c.Fence != kin.Fence {
-				res.violate(Fencing, fmt.Sprintf("%v and %v share a lock but not its token", kin.ID, c.ID), kin, c)
+				res.violateAt(Fencing, name, c.lease(), fmt.Sprintf("%v and %v share a lock but not its token", kin.ID, c.ID), kin, c)
 			}
 			continue
 		}
 		if last != nil && c.Fence <= last.Fence {
-			res.violate(Fencing, fmt.Sprintf("the token of %q went from %d to %d", name, last.Fence, c.Fence), last, c)
+			res.violateAt(Fencing, name, c.lease(), fmt.Sprintf("the token of %q went from %d to %d", name, last.Fence, c.Fence), last, c)
 		}
 		first[outer], last = c, c
 	}

@@ -7,6 +7,10 @@ import (
 
 type span struct{ from, to time.Time }
 
+func (s span) length() time.Duration { return s.to.Sub(s.from) }
+
+func (c *Call) lease() span { return span{c.Granted, c.LeaseEnd()} }
+
 // merge sorts spans and joins those that touch, in place.
 func merge(spans []span) []span {
 	slices.SortFunc(spans, func(a, b span) int { return a.from.Compare(b.from) })

@@ -1,0 +1,224 @@
+package history
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+const (
+	blockSize = 4 << 20
+	// maxLine has room for the largest LockAll, with every byte escaped.
+	maxLine = 16 << 20
+)
+
+// Log collects the reports of any number of clients. Its zero value is ready,
+// and it is safe for concurrent use.
+type Log struct {
+	mu       sync.Mutex
+	calls    []*Call
+	index    map[ID]*Call
+	attempts map[string]Call // the last at each name
+	torn     int
+
+	loading sync.Mutex // guards the rest
+	lines   int
+	partial []byte // a line whose end is still to come
+}
+
+// Record notes a report, in place of any earlier one of the same call.
+func (l *Log) Record(c Call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	*l.call(c.ID) = c
+}
+
+func (l *Log) call(id ID) *Call {
+	c := l.index[id]
+	if c == nil {
+		if l.index == nil {
+			l.index = map[ID]*Call{}
+		}
+		c = new(Call)
+		l.index[id], l.calls = c, append(l.calls, c)
+	}
+	return c
+}
+
+// Calls returns what is known of each call.
+func (l *Log) Calls() []Call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	calls := make([]Call, 0, len(l.calls))
+	for _, c := range l.calls {
+		// A loss can be reported before its grant, whose line a kill may then prevent.
+		if len(c.Names) > 0 {
+			calls = append(calls, *c)
+		}
+	}
+	return calls
+}
+
+// Len returns how many calls are known.
+func (l *Log) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.calls)
+}
+
+// Last returns the most recently begun call that matches.
+func (l *Log) Last(matches func(*Call) bool) (Call, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range slices.Backward(l.calls) {
+		if matches(c) {
+			return *c, true
+		}
+	}
+	return Call{}, false
+}
+
+// Fill gives a run its calls, its attempts and the count of torn lines.
+func (l *Log) Fill(r *Run) {
+	r.Calls = l.Calls()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	r.Attempts, r.Torn = slices.Collect(maps.Values(l.attempts)), l.torn
+}
+
+// Load reads lines until r ends. A last line without its newline is kept for the
+// next Load, so a file can be followed as it grows; see [Log.Finish].
+func (l *Log) Load(r io.Reader) error {
+	l.loading.Lock()
+	defer l.loading.Unlock()
+	for {
+		if len(l.partial) == cap(l.partial) {
+			l.partial = slices.Grow(l.partial, blockSize)
+		}
+		n, err := r.Read(l.partial[len(l.partial):cap(l.partial)])
+		block := l.partial[:len(l.partial)+n]
+		end := bytes.LastIndexByte(block, '\n') + 1
+		if err := l.add(block[:end]); err != nil {
+			return err
+		}
+		switch l.partial = append(block[:0], block[end:]...); {
+		case len(l.partial) > maxLine:
+			return fmt.Errorf("line %d of the history is longer than %d bytes", l.lines+1, maxLine)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return fmt.Errorf("reading the history: %w", err)
+		}
+	}
+}
+
+// Finish reads a last line that has no newline. It is for when all writers have ended.
+func (l *Log) Finish() error { return l.Load(bytes.NewReader([]byte{'\n'})) }
+
+// A reading is what one line of text held.
+type reading struct {
+	lines []line
+	torn  int
+	err   error
+}
+
+// add parses whole lines on every processor, as that is most of a verdict's work.
+func (l *Log) add(block []byte) error {
+	texts := slices.Collect(bytes.Lines(block))
+	readings := make([]reading, len(texts))
+	var parsers sync.WaitGroup
+	share := len(texts)/runtime.GOMAXPROCS(0) + 1
+	for from := 0; from < len(texts); from += share {
+		parsers.Go(func() {
+			for i := from; i < min(from+share, len(texts)); i++ {
+				readings[i] = read(bytes.TrimRight(texts[i], "\r\n"))
+			}
+		})
+	}
+	parsers.Wait()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i, r := range readings {
+		if l.lines++; r.err != nil {
+			return fmt.Errorf("line %d of the history, %.80q: %w", l.lines, bytes.TrimSpace(texts[i]), r.err)
+		}
+		l.torn += r.torn
+		for _, line := range r.lines {
+			l.merge(&line)
+		}
+	}
+	return nil
+}
+
+func (l *Log) merge(line *line) {
+	if !line.Attempt {
+		line.addTo(l.call(ID{line.Client, line.ID}))
+		return
+	}
+	var attempt Call
+	line.addTo(&attempt)
+	if l.attempts == nil {
+		l.attempts = map[string]Call{}
+	}
+	for _, name := range attempt.Names {
+		l.attempts[name] = attempt
+	}
+}
+
+// read takes a line of text apart. A writer that is killed can leave part of a
+// line, and in a shared file the next writer's line then follows without a break.
+// The part is dropped: its writer died before it could act on what it says.
+func read(text []byte) (r reading) {
+	for text = bytes.TrimSpace(text); len(text) > 0; {
+		whole, err := parse(text)
+		if err == nil {
+			r.lines = append(r.lines, whole)
+			return r
+		}
+		if _, malformed := errors.AsType[*json.SyntaxError](err); !malformed {
+			return reading{err: err}
+		}
+		if start := lastObject(text, func(tail []byte) bool { whole, r.err = parse(tail); return r.err == nil }); start >= 0 {
+			r.lines, text = append(r.lines, whole), text[:start]
+		} else if start = lastObject(text, cutShort); start >= 0 {
+			r.torn, r.err, text = r.torn+1, nil, text[:start]
+		} else {
+			return reading{err: err}
+		}
+	}
+	return r
+}
+
+// lastObject returns the last opening brace whose tail matches, or -1.
+func lastObject(text []byte, matches func(tail []byte) bool) int {
+	start := bytes.LastIndexByte(text, '{')
+	for start >= 0 && !matches(text[start:]) {
+		start = bytes.LastIndexByte(text[:start], '{')
+	}
+	return start
+}
+
+func cutShort(text []byte) bool {
+	return errors.Is(json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
+}
+
+// Lines returns a recorder for a client in a process of its own. Each report is
+// written before the recorder returns, so w must not buffer. It panics if a
+// write fails, because a client that carried on unrecorded would falsify the history.
+func Lines(w io.Writer) func(Call) {
+	var mu sync.Mutex
+	return func(c Call) {
+		mu.Lock()
+		defer mu.Unlock()
+		if err := Write(w, c); err != nil {
+			panic(fmt.Errorf("writing the history: %w", err))
+		}
+	}
+}
