@@ -105,18 +105,19 @@ func (l *link) onCommand(command []byte) packet {
 	if faults.intercept == nil {
 		return packet{data: command}
 	}
-	switch action := faults.intercept(words(command)); action.kind {
-	case answer:
-		// The reply to a stand-in marks the answer's place in the pipeline.
+	action := faults.intercept(words(command))
+	if action.command != nil {
+		command = bytes.Clone(action.command)
+	}
+	if action.rewrite != nil {
 		l.actions.Store(l.commands, action)
-		return packet{data: []byte("PING\r\n")}
-	case loseReply:
-		l.actions.Store(l.commands, action)
+	}
+	switch action.kind {
 	case sever:
 		return packet{data: command[:len(command)/2], reset: true}
 	case stall:
 		return packet{data: command, after: faults.healed}
-	case forward:
+	case forward, loseReply:
 	}
 	return packet{data: command}
 }
@@ -125,7 +126,7 @@ func (l *link) onReply(reply []byte) packet {
 	l.replies++
 	if value, found := l.actions.LoadAndDelete(l.replies); found {
 		action := value.(Action)
-		return packet{data: []byte(action.reply), reset: action.kind == loseReply}
+		return packet{data: []byte(action.rewrite(string(reply))), reset: action.kind == loseReply}
 	}
 	return packet{data: reply}
 }

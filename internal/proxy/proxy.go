@@ -25,15 +25,15 @@ const (
 // An Action is what the proxy does with one command. Actions do not apply to
 // TLS connections, which the proxy cannot read.
 type Action struct {
-	kind  actionKind
-	reply string
+	kind    actionKind
+	command []byte                    // what the server gets in place of the command, if it is set
+	rewrite func(reply string) string // what the client gets in place of the reply, if it is set
 }
 
 type actionKind int
 
 const (
 	forward actionKind = iota
-	answer
 	loseReply
 	sever
 	stall
@@ -44,7 +44,7 @@ var (
 	Forward = Action{kind: forward}
 	// LoseReply lets the server run the command, and resets the connection in
 	// place of the reply.
-	LoseReply = Action{kind: loseReply}
+	LoseReply = Action{kind: loseReply, rewrite: func(string) string { return "" }}
 	// Sever delivers the pipeline up to the middle of the command, and resets
 	// the connection.
 	Sever = Action{kind: sever}
@@ -55,7 +55,17 @@ var (
 
 // Answer keeps the command from the server and gives the client these bytes in
 // its turn: a canned reply such as "-LOADING wait\r\n", or garbage.
-func Answer(reply string) Action { return Action{kind: answer, reply: reply} }
+func Answer(reply string) Action {
+	// The reply to a stand-in marks the answer's place in the pipeline.
+	return Action{command: []byte("PING\r\n"), rewrite: func(string) string { return reply }}
+}
+
+// Rewrite lets the server run the command, and gives the client what edit makes
+// of the reply. Both are in RESP.
+func Rewrite(edit func(reply string) string) Action { return Action{rewrite: edit} }
+
+// Substitute has the server run another command, whose reply the client gets.
+func Substitute(command ...string) Action { return Action{command: encode(command)} }
 
 // Proxy stands between clients and one server. Like a real network, it never
 // lets a connection go on with bytes missing. It is safe for concurrent use.

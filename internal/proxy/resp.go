@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -58,4 +59,13 @@ func words(command []byte) []string {
 		return strings.Split(string(header), " ")
 	}
 	return found
+}
+
+// encode is the inverse of words.
+func encode(command []string) []byte {
+	data := fmt.Appendf(nil, "*%d\r\n", len(command))
+	for _, word := range command {
+		data = fmt.Appendf(data, "$%d\r\n%s\r\n", len(word), word)
+	}
+	return data
 }

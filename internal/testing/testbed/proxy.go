@@ -25,11 +25,13 @@ const (
 
 // The actions, which package proxy describes.
 var (
-	Forward   = proxy.Forward
-	LoseReply = proxy.LoseReply
-	Sever     = proxy.Sever
-	Stall     = proxy.Stall
-	Answer    = proxy.Answer
+	Forward    = proxy.Forward
+	LoseReply  = proxy.LoseReply
+	Sever      = proxy.Sever
+	Stall      = proxy.Stall
+	Answer     = proxy.Answer
+	Rewrite    = proxy.Rewrite
+	Substitute = proxy.Substitute
 )
 
 // NewProxy starts a proxy for the server at a host:port.

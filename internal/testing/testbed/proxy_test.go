@@ -72,6 +72,22 @@ func TestAnswerKeepsItsPlaceInThePipeline(t *testing.T) {
 	}
 }
 
+func TestRepliesAreRewrittenAndCommandsSubstitutedInPlace(t *testing.T) {
+	_, proxy, conn := proxied(t)
+	proxy.Intercept(func(command []string) Action {
+		return map[string]Action{
+			"INCR": Rewrite(func(reply string) string { return ":-" + reply[1:] }),
+			"DECR": Substitute("INCRBY", "key", "10"),
+		}[command[0]]
+	})
+	for _, command := range []string{"INCR", "DECR", "EXISTS", "INCR"} {
+		must(t, conn.Send(command, "key"))
+	}
+	if replies, err := conn.Do(""); fmt.Sprint(replies) != "[-1 11 1 -12]" {
+		t.Errorf("replies = %v, %v", replies, err)
+	}
+}
+
 func TestInjectReachesTheClient(t *testing.T) {
 	_, proxy, conn := proxied(t)
 	proxy.Inject("+unasked\r\n")

@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"bytes"
-	"cmp"
 	"net"
 	"os"
 	"os/exec"
@@ -44,8 +43,16 @@ func Args(args ...string) Option {
 func Password(password string) Option { return Args("--requirepass", password) }
 
 // User adds an ACL user: User("app", "secret", "~app:*", "+@all").
+// Rules for channels are left out on Redis 6.0, where all users have them all.
 func User(name, password string, rules ...string) Option {
-	return Args(slices.Concat([]string{"--user", name, "on", ">" + password}, rules)...)
+	return func(s *Server) {
+		s.args = append(s.args, "--user", name, "on", ">"+password)
+		for _, rule := range rules {
+			if !strings.HasPrefix(rule, "&") || VersionAtLeast(s.tb, 6, 2) {
+				s.args = append(s.args, rule)
+			}
+		}
+	}
 }
 
 // TLS makes the server's port speak TLS only. Add
@@ -56,18 +63,6 @@ func TLS(c *Certificates) Option {
 		Args("--port", "0", "--tls-port", strconv.Itoa(s.port), "--tls-auth-clients", "no",
 			"--tls-cert-file", c.CertFile, "--tls-key-file", c.KeyFile, "--tls-ca-cert-file", c.CAFile)(s)
 	}
-}
-
-// Binary returns the path of the server under test. Without one, the test is
-// Unavailable.
-func Binary(tb testing.TB) string {
-	tb.Helper()
-	name := cmp.Or(os.Getenv("QUORUM_TEST_SERVER"), "redis-server")
-	path, err := exec.LookPath(name)
-	if err != nil {
-		Unavailable(tb, name+" is not installed (make test installs it)")
-	}
-	return path
 }
 
 // StartServer starts one server and returns once it answers.
@@ -81,7 +76,10 @@ func StartServer(tb testing.TB, opts ...Option) *Server {
 	s := &Server{tb: tb, port: ReservePort(tb), dir: dir}
 	s.args = []string{
 		"--bind", "127.0.0.1", "--port", strconv.Itoa(s.port), "--unixsocket", s.Socket(),
-		"--dir", dir, "--save", "", "--enable-debug-command", "yes",
+		"--dir", dir, "--save", "",
+	}
+	if VersionAtLeast(tb, 7, 0) {
+		Args("--enable-debug-command", "yes")(s)
 	}
 	User(adminUser, adminPassword, "~*", "&*", "+@all")(s)
 	for _, opt := range opts {
@@ -113,6 +111,13 @@ func (s *Server) Restart() {
 	s.Kill()
 	must(s.tb, os.RemoveAll(s.dir))
 	must(s.tb, os.Mkdir(s.dir, 0o700))
+	s.launch()
+}
+
+// RestartFromSnapshot is Restart, but the server loads what its last SAVE wrote.
+func (s *Server) RestartFromSnapshot() {
+	s.tb.Helper()
+	s.Kill()
 	s.launch()
 }
 

@@ -44,6 +44,17 @@ func TestRestartForgetsAndKeepsTheAddress(t *testing.T) {
 	}
 }
 
+func TestRestartFromSnapshotKeepsWhatWasSaved(t *testing.T) {
+	server := StartServer(t)
+	server.Do("SET", "key", "saved")
+	server.Do("SAVE")
+	server.Do("SET", "key", "later")
+	server.RestartFromSnapshot()
+	if value := server.Get("key"); value != "saved" {
+		t.Errorf("the key holds %q", value)
+	}
+}
+
 func TestPausedServerAnswersOnceResumed(t *testing.T) {
 	server := StartServer(t)
 	server.Pause()
