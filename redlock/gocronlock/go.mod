@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/quorum/quorum => ../..
 
 require (
-	github.com/go-co-op/gocron/v2 v2.16.1
+	github.com/go-co-op/gocron/v2 v2.15.0
 	github.com/google/uuid v1.6.0
 	github.com/quorum/quorum v0.0.0-20270102113245-e6e4d2178874
 	golang.org/x/sync v0.25.0
@@ -19,4 +19,5 @@ require (
 	github.com/jonboulle/clockwork v0.5.0 // indirect
 	github.com/robfig/cron/v3 v3.0.1 // indirect
 	github.com/yuin/gopher-lua v1.1.1 // indirect
+	golang.org/x/exp v0.0.0-20240613232115-7f521ea00fb8 // indirect
 )

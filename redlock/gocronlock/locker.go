@@ -31,7 +31,9 @@ type Locker struct {
 // A run keeps its name for most of the period, however short the job, so that a
 // host whose clock is late does not repeat it: for nine tenths of a period of
 // 10 s or more, and for at least half of a shorter one. The hosts' clocks may
-// differ by less than that. A [redlock.WithMinHold] among opts sets another time.
+// differ by that time, less what a late host spends on its attempt, with its
+// retries. A [redlock.WithMinHold] among opts sets another time.
+//
 // A run that lasts into the next tick makes all hosts skip that tick.
 func NewLocker(locks *redlock.Coordinator, period time.Duration, opts ...redlock.LockOption) (*Locker, error) {
 	switch {

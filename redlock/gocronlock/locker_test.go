@@ -24,8 +24,9 @@ func (f *fleet) lockingHost(late time.Duration) gocron.Scheduler {
 
 func TestAShortJobRunsOnceATickOnHostsWhoseClocksDiffer(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	// Each skew leaves room for a late host's retries, which follow a split vote.
 	for period, maxSkew := range map[time.Duration]time.Duration{
-		time.Second: 490 * time.Millisecond, 5 * time.Second: 3900 * time.Millisecond, time.Minute: 53 * time.Second,
+		2 * time.Second: 300 * time.Millisecond, 5 * time.Second: 3 * time.Second, time.Minute: 53 * time.Second,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFleet(t, period, lasting(50*time.Millisecond))
