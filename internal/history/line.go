@@ -86,26 +86,27 @@ func Write(w io.Writer, c Call) error {
 	return json.NewEncoder(w).Encode(l)
 }
 
-func parse(text []byte) (l line, err error) {
-	if err := json.Unmarshal(text, &l); err != nil {
-		return l, err
+func (l *line) parse(text []byte) error {
+	*l = line{}
+	if err := json.Unmarshal(text, l); err != nil {
+		return err
 	}
 	for _, m := range [...]micros{l.Asked, l.Granted, l.Alive, l.Until, l.Ended, l.Unlocked} {
 		if m != 0 && (m < minMicros || m > maxMicros) {
-			return l, fmt.Errorf("%.0f is not a Unix time in microseconds", m)
+			return fmt.Errorf("%.0f is not a Unix time in microseconds", m)
 		}
 	}
 	l.Kind = Kind(strings.ToLower(strings.TrimSpace(string(l.Kind))))
 	l.Refusal = Refusal(strings.ToLower(strings.TrimSpace(string(l.Refusal))))
 	switch {
 	case l.Client == "" || l.ID < 1 && !l.Attempt:
-		return l, errors.New(`it needs a "client" and an "id" from 1 up`)
+		return errors.New(`it needs a "client" and an "id" from 1 up`)
 	case l.Kind != "" && l.Kind != Exclusive && l.Kind != Read && l.Kind != Semaphore && l.Kind != Break:
-		return l, fmt.Errorf("the kind %q is none of exclusive, read, semaphore and break", l.Kind)
+		return fmt.Errorf("the kind %q is none of exclusive, read, semaphore and break", l.Kind)
 	case l.Granted != 0 && (l.Until == 0 || len(l.Names) == 0):
-		return l, errors.New(`"granted" needs "names" and "until" on the same line`)
+		return errors.New(`"granted" needs "names" and "until" on the same line`)
 	}
-	return l, nil
+	return nil
 }
 
 // addTo merges the line into a call. The goroutines of a client may write their

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	blockSize = 4 << 20
+	blockSize = 1 << 20
 	// maxLine has room for the largest LockAll, with every byte escaped.
 	maxLine = 16 << 20
 )
@@ -27,9 +27,10 @@ type Log struct {
 	attempts map[string]Call // the last at each name
 	torn     int
 
-	loading sync.Mutex // guards the rest
-	lines   int
-	partial []byte // a line whose end is still to come
+	loading  sync.Mutex // guards the rest
+	lines    int
+	readings []reading // kept for its memory
+	partial  []byte    // a line whose end is still to come
 }
 
 // Record notes a report, in place of any earlier one of the same call.
@@ -121,23 +122,24 @@ func (l *Log) Load(r io.Reader) error {
 // Finish reads a last line that has no newline. It is for when all writers have ended.
 func (l *Log) Finish() error { return l.Load(bytes.NewReader([]byte{'\n'})) }
 
-// A reading is what one line of text held.
+// A reading is one line of text, and what it held.
 type reading struct {
-	lines []line
-	torn  int
-	err   error
+	text []byte
+	line line
+	err  error
 }
 
 // add parses whole lines on every processor, as that is most of a verdict's work.
 func (l *Log) add(block []byte) error {
-	texts := slices.Collect(bytes.Lines(block))
-	readings := make([]reading, len(texts))
+	l.readings = l.readings[:0]
+	for text := range bytes.Lines(block) {
+		l.readings = append(l.readings, reading{text: text})
+	}
 	var parsers sync.WaitGroup
-	share := len(texts)/runtime.GOMAXPROCS(0) + 1
-	for from := 0; from < len(texts); from += share {
+	for share := range slices.Chunk(l.readings, len(l.readings)/runtime.GOMAXPROCS(0)+1) {
 		parsers.Go(func() {
-			for i := from; i < min(from+share, len(texts)); i++ {
-				readings[i] = read(bytes.TrimRight(texts[i], "\r\n"))
+			for i := range share {
+				share[i].err = share[i].line.parse(share[i].text)
 			}
 		})
 	}
@@ -145,13 +147,12 @@ func (l *Log) add(block []byte) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i, r := range readings {
-		if l.lines++; r.err != nil {
-			return fmt.Errorf("line %d of the history, %.80q: %w", l.lines, bytes.TrimSpace(texts[i]), r.err)
-		}
-		l.torn += r.torn
-		for _, line := range r.lines {
-			l.merge(&line)
+	for i := range l.readings {
+		r := &l.readings[i]
+		if l.lines++; r.err == nil {
+			l.merge(&r.line)
+		} else if text := bytes.TrimSpace(r.text); !l.salvage(text) {
+			return fmt.Errorf("line %d of the history, %.80q: %w", l.lines, text, r.err)
 		}
 	}
 	return nil
@@ -172,28 +173,28 @@ func (l *Log) merge(line *line) {
 	}
 }
 
-// read takes a line of text apart. A writer that is killed can leave part of a
-// line, and in a shared file the next writer's line then follows without a break.
-// The part is dropped: its writer died before it could act on what it says.
-func read(text []byte) (r reading) {
-	for text = bytes.TrimSpace(text); len(text) > 0; {
-		whole, err := parse(text)
-		if err == nil {
-			r.lines = append(r.lines, whole)
-			return r
+// salvage reports whether kills account for a line that does not parse. A writer
+// that is killed can leave part of a line, and in a shared file the next writer's
+// line then follows without a break. The part is dropped: its writer died before
+// it could act on what it says.
+func (l *Log) salvage(text []byte) bool {
+	for len(text) > 0 {
+		var whole line
+		start := lastObject(text, func(tail []byte) bool { return whole.parse(tail) == nil })
+		switch {
+		case start >= 0:
+			l.merge(&whole)
+		case json.Valid(text):
+			return false
+		default:
+			if start = lastObject(text, cutShort); start < 0 {
+				return false
+			}
+			l.torn++
 		}
-		if _, malformed := errors.AsType[*json.SyntaxError](err); !malformed {
-			return reading{err: err}
-		}
-		if start := lastObject(text, func(tail []byte) bool { whole, r.err = parse(tail); return r.err == nil }); start >= 0 {
-			r.lines, text = append(r.lines, whole), text[:start]
-		} else if start = lastObject(text, cutShort); start >= 0 {
-			r.torn, r.err, text = r.torn+1, nil, text[:start]
-		} else {
-			return reading{err: err}
-		}
+		text = text[:start]
 	}
-	return r
+	return true
 }
 
 // lastObject returns the last opening brace whose tail matches, or -1.
