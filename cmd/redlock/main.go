@@ -53,6 +53,7 @@ func newRootCommand() *cobra.Command {
 		newBreakCommand(nodes),
 		newDoctorCommand(nodes),
 		newDemoCommand(nodes),
+		newChaosCommand(),
 	)
 	return root
 }

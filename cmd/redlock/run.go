@@ -110,6 +110,7 @@ func (f *runFlags) options(w *watch) []redlock.Option {
 		redlock.WithMaxHold(f.maxHold.Duration),
 		redlock.WithGracePeriod(w.patience + w.margin),
 		redlock.WithObserver(w.observe),
+		redlock.WithHistory(),
 	}
 	if f.noWait || f.wait.given && f.wait.Duration == 0 {
 		opts = append(opts, redlock.WithoutWait())

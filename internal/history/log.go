@@ -2,11 +2,13 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -28,6 +30,7 @@ type Log struct {
 	torn     int
 
 	loading  sync.Mutex // guards the rest
+	failed   error
 	lines    int
 	readings []reading // kept for its memory
 	partial  []byte    // a line whose end is still to come
@@ -94,10 +97,18 @@ func (l *Log) Fill(r *Run) {
 }
 
 // Load reads lines until r ends. A last line without its newline is kept for the
-// next Load, so a file can be followed as it grows; see [Log.Finish].
+// next Load, so a file can be followed as it grows; see [Log.Finish]. After an
+// error, every Load returns that error.
 func (l *Log) Load(r io.Reader) error {
 	l.loading.Lock()
 	defer l.loading.Unlock()
+	if l.failed == nil {
+		l.failed = l.load(r)
+	}
+	return l.failed
+}
+
+func (l *Log) load(r io.Reader) error {
 	for {
 		if len(l.partial) == cap(l.partial) {
 			l.partial = slices.Grow(l.partial, blockSize)
@@ -215,9 +226,11 @@ func cutShort(text []byte) bool {
 // write fails, because a client that carried on unrecorded would falsify the history.
 func Lines(w io.Writer) func(Call) {
 	var mu sync.Mutex
+	pid := os.Getpid()
 	return func(c Call) {
 		mu.Lock()
 		defer mu.Unlock()
+		c.PID = cmp.Or(c.PID, pid)
 		if err := Write(w, c); err != nil {
 			panic(fmt.Errorf("writing the history: %w", err))
 		}

@@ -121,7 +121,9 @@ func TestBadLinesAreRefused(t *testing.T) {
 		`{"client":"p","id":1,"granted":1900000000000000}`: `"until"`,
 		strings.Repeat("x", 17<<20):                        "",
 	} {
-		err := new(history.Log).Load(strings.NewReader("\n" + text + "\n"))
+		var log history.Log
+		_ = log.Load(strings.NewReader("\n" + text + "\n"))
+		err := log.Finish()
 		if err == nil || !strings.Contains(err.Error(), "line 2 ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80s: got %v, want line 2 and %q", text, err, want)
 		}

@@ -12,7 +12,9 @@ const uptimeError = 2 * time.Second
 
 // checkProgress finds the longest stretch of each wait that nothing excuses.
 func (res *Result) checkProgress() {
-	if len(res.Holds) == 0 {
+	if len(res.run.Calls)+len(res.run.Attempts) == 0 {
+		res.violate(Progress, "nothing was recorded")
+	} else if len(res.Holds) == 0 {
 		res.violate(Progress, "nothing was ever granted")
 	}
 	if res.run.GrantWithin == 0 {
