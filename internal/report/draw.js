@@ -6,7 +6,7 @@ const MAX_SCROLL = 4e6;
 
 const styles = getComputedStyle(document.documentElement);
 const colour = Object.fromEntries(
-  ["ink", "faint", "rule", "stripe", "violation", "overrun", "ungranted", "unreachable", "forgetful", "stopped", "chosen"]
+  ["ink", "faint", "rule", "stripe", "violation", "overrun", "ungranted", "unreachable", "forgetful", "stopped", "chosen", "crowd"]
     .map((name) => [name, styles.getPropertyValue(`--${name}`)]));
 const holderColours = styles.getPropertyValue("--holders").trim().split(" ");
 const severityColours = [colour.violation, colour.overrun, colour.ungranted];
@@ -70,6 +70,11 @@ function shorten(text, width) {
   return room < 4 ? "" : `${text.slice(0, (room - 1) >> 1)}…${text.slice(-(room >> 1))}`;
 }
 
+function firstWords(text, width) {
+  const room = Math.floor(width / CHARACTER);
+  return text.length <= room ? text : text.slice(0, Math.max(0, text.lastIndexOf(" ", room)));
+}
+
 function drawLabel(pen, text, y, fill) {
   const width = view.left - 2 * MARGIN;
   pen.fillStyle = fill;
@@ -108,7 +113,7 @@ function drawFaults() {
       fillSpan(pen, colour[fault.effect], fault.from, fault.to, y + 2, ROW - 4, 3);
       const box = extent(fault.from, fault.to, 0);
       pen.fillStyle = "white";
-      if (box && box[1] > 50) pen.fillText(shorten(fault.what, box[1] - 8), box[0] + 4, y + ROW / 2 + 1);
+      if (box) pen.fillText(firstWords(fault.what, box[1] - 6), box[0] + 3, y + ROW / 2 + 1);
     }
   });
   drawOverview(pen, height - ROW);
@@ -134,7 +139,7 @@ function drawOverview(pen, y) {
   drawLabel(pen, "all grants", y, colour.faint);
   overview.grants.forEach((grants, column) => {
     const x = view.left + 3 * column, bar = Math.ceil((grants / overview.most) * (ROW - PAD));
-    pen.fillStyle = "#a9c2ea";
+    pen.fillStyle = colour.crowd;
     pen.fillRect(x, y + ROW - bar, 3, bar);
     if (overview.gravest[column] > UNGRANTED) return;
     pen.fillStyle = severityColours[overview.gravest[column]];
@@ -142,12 +147,13 @@ function drawOverview(pen, y) {
   });
 }
 
-// Draws a row's spans, given in order, without painting a pixel of a lane twice
-// in one colour. So a million holds cost the canvas no more than a thousand.
+// A hold is skipped if it adds no pixel to its lane, so a million cost the canvas
+// no more than a thousand. Holds that are too many to tell apart share a colour.
 function drawHolds(pen, row, y) {
   assignLanes(row);
   const [first, end] = holdsBetween(row, view.from, view.to);
   const pixel = (view.to - view.from) / plotWidth();
+  const colours = end - first > plotWidth() / 2 ? [colour.crowd] : holderColours;
   const leases = new Float64Array(MAX_LANES).fill(-Infinity), overruns = leases.slice();
   const draw = (hold, painted, fill, from, to) => {
     const height = (ROW - 2 * PAD) / lanes[hold];
@@ -156,7 +162,7 @@ function drawHolds(pen, row, y) {
   };
   for (let hold = first; hold < end; hold++) {
     const from = holds.granted[hold], to = from + holds.lease[hold];
-    if (to > leases[lane[hold]]) draw(hold, leases, holderColours[holds.holder[hold] % holderColours.length], from, to);
+    if (to > leases[lane[hold]]) draw(hold, leases, colours[holds.holder[hold] % colours.length], from, to);
     if (holds.overrun[hold] > 0 && workEnd(hold) > overruns[lane[hold]]) {
       draw(hold, overruns, holds.flags[hold] & GUILTY ? colour.violation : colour.overrun, to, workEnd(hold));
     }
