@@ -19,6 +19,7 @@ in_each_module = status=0; for module in $$(.ci/modules list); do (cd $$module &
 
 # Every test that needs no container, on real servers.
 test: redis-server
+	@.ci/install postgresql
 	$(call in_each_module,$(TEST) ./...)
 
 test-valkey:

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -14,7 +13,7 @@ import (
 
 func needPostgres(t *testing.T) {
 	t.Helper()
-	if _, err := exec.LookPath("pg_config"); err != nil && os.Getenv("CI") == "" {
+	if _, err := findPostgres(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
 }

@@ -34,8 +34,7 @@ read -r _ || true
 
 // startPostgres starts a throwaway server, in a temporary folder and on loopback.
 func startPostgres() (url string, server *child, err error) {
-	// Debian keeps the server's programs off the PATH.
-	bin, err := exec.Command("pg_config", "--bindir").Output()
+	bin, err := findPostgres()
 	if err != nil {
 		return "", nil, fmt.Errorf("finding PostgreSQL (on Debian: apt-get install postgresql): %w", err)
 	}
@@ -49,7 +48,7 @@ func startPostgres() (url string, server *child, err error) {
 	}
 	password := rand.Text()
 
-	cmd := exec.Command("sh", "-c", postgresScript, "sh", strings.TrimSpace(string(bin)), strconv.Itoa(port))
+	cmd := exec.Command("sh", "-c", postgresScript, "sh", bin, strconv.Itoa(port))
 	cmd.Env = append(os.Environ(), "PASSWORD="+password)
 	cmd.Dir = "/" // The server's user may have no right to our own folder.
 	// In a process group of its own, the server outlasts a Ctrl-C until the books are checked.
@@ -59,6 +58,17 @@ func startPostgres() (url string, server *child, err error) {
 		return "", nil, fmt.Errorf("starting PostgreSQL: %w", err)
 	}
 	return fmt.Sprintf("postgres://bank:%s@127.0.0.1:%d/postgres?sslmode=disable", password, port), server, nil
+}
+
+// findPostgres returns the folder of the server's programs, which Debian keeps off the PATH.
+func findPostgres() (string, error) {
+	output, err := exec.Command("pg_config", "--bindir").Output()
+	if err != nil {
+		return "", err
+	}
+	bin := strings.TrimSpace(string(output))
+	_, err = exec.LookPath(bin + "/initdb")
+	return bin, err
 }
 
 // serverUser returns nil, which means the current user, unless that is root:
