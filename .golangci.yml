@@ -39,6 +39,9 @@ linters:
       - path: _test\.go
         linters: [revive]
         text: context-as-argument
+      # The manual shows other libraries as people use them.
+      - path: recipes/moving\.go
+        linters: [errcheck]
 
 formatters:
   enable: [gofmt, goimports]
