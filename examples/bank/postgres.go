@@ -51,8 +51,8 @@ func startPostgres() (url string, server *child, err error) {
 	cmd := exec.Command("sh", "-c", postgresScript, "sh", bin, strconv.Itoa(port))
 	cmd.Env = append(os.Environ(), "PASSWORD="+password)
 	cmd.Dir = "/" // The server's user may have no right to our own folder.
-	// In a process group of its own, the server outlasts a Ctrl-C until the books are checked.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: owner}
+	// In a session of its own, the server outlasts a Ctrl-C or a TERM until the books are checked.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: owner}
 	server, _, err = startChild(cmd)
 	if err != nil {
 		return "", nil, fmt.Errorf("starting PostgreSQL: %w", err)
