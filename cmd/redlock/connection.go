@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/quorum/quorum/pool"
 	"github.com/quorum/quorum/redlock"
@@ -30,7 +31,7 @@ func newConnection(root *cobra.Command) *connection {
 	flags := root.PersistentFlags()
 	flags.StringArrayVar(&c.nodes, "nodes", nil, "the nodes' `addresses`, separated by commas or spaces")
 	flags.StringVar(&c.prefix, "prefix", "", "`text` before every key")
-	flags.Var(&c.guard, "restart-guard", "the longest TTL that any client uses; 0 is off (default: the TTL)")
+	flags.Var(&c.guard, "restart-guard", "how long a node that may have lost data does not vote; 0 is off (default 10s)")
 	flags.Var(&c.nodeTimeout, "node-timeout", "how long a node may stay silent (default: up to 500ms)")
 	flags.Var(&c.connectTimeout, "connect-timeout", "how long connecting to a node may take")
 	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust")
@@ -46,15 +47,23 @@ REDLOCK_USER and REDLOCK_PASSWORD serve the addresses that carry no password.
 	return c
 }
 
-// load completes the flags from the environment, and reads the TLS files.
-func (c *connection) load() (urls []string, config pool.Config, err error) {
-	for _, name := range []string{"nodes", "prefix", "restart-guard", "node-timeout", "connect-timeout", "tls-ca", "tls-cert", "tls-key"} {
-		variable := "REDLOCK_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		if flag, value := c.root.PersistentFlags().Lookup(name), os.Getenv(variable); !flag.Changed && value != "" {
-			if err := flag.Value.Set(value); err != nil {
-				return nil, config, usagef("%s: %w", variable, err)
+// readEnvironment sets each flag that is still unset from its variable.
+func (c *connection) readEnvironment() (err error) {
+	c.root.PersistentFlags().VisitAll(func(flag *pflag.Flag) {
+		variable := "REDLOCK_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(variable); err == nil && !flag.Changed && value != "" {
+			if flag.Changed, err = true, flag.Value.Set(value); err != nil {
+				err = usagef("%s: %w", variable, err)
 			}
 		}
+	})
+	return err
+}
+
+// load completes the flags from the environment, and reads the TLS files.
+func (c *connection) load() (urls []string, config pool.Config, err error) {
+	if err := c.readEnvironment(); err != nil {
+		return nil, config, err
 	}
 	urls = strings.FieldsFunc(strings.Join(c.nodes, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	if len(urls) == 0 {
@@ -90,6 +99,15 @@ func (c *connection) loadTLS() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{certificate}
 	}
 	return config, nil
+}
+
+// validity returns how long a round of votes is trusted: for the TTL, but for no
+// longer than the restart guard. Call readEnvironment first.
+func (c *connection) validity(ttl time.Duration) time.Duration {
+	if !c.guard.given {
+		return min(ttl, redlock.DefaultTTL) // which is the default guard too
+	}
+	return min(ttl, cmp.Or(c.guard.Duration, ttl))
 }
 
 // dial returns a coordinator, which logs nothing: cron would mail every line.

@@ -8,16 +8,15 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quorum/quorum/internal/supervise"
 )
 
 // version is stamped by "make dist".
 var version string
 
 func main() {
-	if os.Args[0] == guardName {
-		guard()
-		return
-	}
+	supervise.ServeAsGuard()
 	root := newRootCommand()
 	// Whatever fails before a command starts is cobra refusing the command line.
 	var started bool

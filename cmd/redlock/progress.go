@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/quorum/quorum/internal/supervise"
 	"github.com/quorum/quorum/redlock"
 )
 
@@ -30,13 +31,13 @@ func showProgress(ctx context.Context, locks *redlock.Coordinator, name string) 
 		var shown bool
 		for pause := progressDelay; sleep(ctx, pause); pause = progressInterval {
 			// A background job would erase what the user is typing.
-			if reason := obstacle(ctx, locks, name); ctx.Err() == nil && inForeground(os.Stderr) {
+			if reason := obstacle(ctx, locks, name); ctx.Err() == nil && supervise.InForeground(os.Stderr) {
 				columns, _, _ := term.GetSize(int(os.Stderr.Fd()))
 				fmt.Fprint(os.Stderr, eraseLine, truncate(escape("waiting for "+name+": "+reason), columns-1))
 				shown = true
 			}
 		}
-		if shown && inForeground(os.Stderr) {
+		if shown && supervise.InForeground(os.Stderr) {
 			fmt.Fprint(os.Stderr, eraseLine)
 		}
 	})

@@ -4,15 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorum/quorum/internal/supervise"
 	"github.com/quorum/quorum/redlock"
 )
 
@@ -82,8 +83,11 @@ func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv
 	if f.shared && f.exclusive || f.semaphore && (f.shared || f.exclusive) {
 		return usagef("-s, -x and --limit are different kinds of lock: give one of them")
 	}
-	w := newWatch(f.ttl.Duration)
-	locks, err := nodes.dial(f.options(w)...)
+	if err := nodes.readEnvironment(); err != nil {
+		return err
+	}
+	supervisor := newSupervisor(nodes.validity(f.ttl.Duration))
+	locks, err := nodes.dial(f.options(supervisor)...)
 	if err != nil {
 		return err
 	}
@@ -94,22 +98,21 @@ func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv
 		return cannotRun(argv[0], err)
 	}
 
-	err = f.hold(ctx, locks, w, name, &exec.Cmd{Path: path, Args: argv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	err = f.hold(ctx, locks, supervisor, name, supervise.Command{Path: path, Args: argv})
 	_ = locks.Close()
 	if killed, ok := errors.AsType[signalledError](err); ok && !errors.Is(err, redlock.ErrLost) {
-		killed.passOn()
-		return exitError{status: exitSignalled + int(killed.signal)}
+		killed.PassOn()
+		return exitError{status: exitSignalled + int(killed.Signal)}
 	}
 	return err
 }
 
-func (f *runFlags) options(w *watch) []redlock.Option {
+func (f *runFlags) options(supervisor *supervise.Supervisor) []redlock.Option {
 	opts := []redlock.Option{
 		redlock.WithTTL(f.ttl.Duration),
 		redlock.WithMinHold(f.minHold.Duration),
 		redlock.WithMaxHold(f.maxHold.Duration),
-		redlock.WithGracePeriod(w.patience + w.margin),
-		redlock.WithObserver(w.observe),
+		redlock.WithGracePeriod(supervisor.GracePeriod()),
 		redlock.WithHistory(),
 	}
 	if f.noWait || f.wait.given && f.wait.Duration == 0 {
@@ -121,22 +124,35 @@ func (f *runFlags) options(w *watch) []redlock.Option {
 	return opts
 }
 
-// hold takes the lock, runs cmd, and releases the lock once nothing of cmd is left.
-func (f *runFlags) hold(ctx context.Context, locks *redlock.Coordinator, w *watch, name string, cmd *exec.Cmd) (err error) {
-	w.listen(endingSignals...)
-	if w.lease, err = f.acquire(ctx, locks, name, w.signals); err != nil {
+func newSupervisor(validity time.Duration) *supervise.Supervisor {
+	supervisor := supervise.New(validity)
+	supervisor.OnSuspend = func(left time.Duration) {
+		if supervise.InForeground(os.Stderr) {
+			fmt.Fprintf(os.Stderr, "\nredlock: resume within %s, or the lock is lost and the command killed\n", brief(left))
+		}
+	}
+	supervisor.OnLinger = func() {
+		fmt.Fprintln(os.Stderr, "redlock: some of the command's processes cannot be killed; waiting for them while the lock lasts")
+	}
+	return supervisor
+}
+
+// hold takes the lock, runs command, and releases the lock once nothing of command is left.
+func (f *runFlags) hold(ctx context.Context, locks *redlock.Coordinator, supervisor *supervise.Supervisor, name string, command supervise.Command) error {
+	lease, err := f.acquire(ctx, locks, name, supervisor.CatchSignals())
+	if err != nil {
 		return err
 	}
-	return w.lease.Run(ctx, func(ctx context.Context) error {
-		if cmd.Env, err = f.environment(ctx, w.lease, name); err != nil {
+	return lease.Run(ctx, func(ctx context.Context) error {
+		if command.Env, err = f.environment(ctx, lease, name); err != nil {
 			return err
 		}
-		err := w.execute(cmd)
+		exit, err := supervisor.Run(lease, command)
 		if ctx.Err() != nil {
 			// However the command ended, the news is the loss.
 			return context.Cause(ctx)
 		}
-		return err
+		return outcome(command.Args[0], exit, err)
 	})
 }
 
@@ -165,7 +181,7 @@ func (f *runFlags) acquire(ctx context.Context, locks *redlock.Coordinator, name
 		if cancel(); <-done == nil {
 			_ = lease.Unlock(ctx)
 		}
-		return nil, signalledError{signal: received.(syscall.Signal)}
+		return nil, signalledError{supervise.Exit{Signal: received.(syscall.Signal)}}
 	}
 }
 
@@ -204,21 +220,4 @@ func (f *runFlags) environment(ctx context.Context, lease *redlock.Lease, name s
 	}
 	fence, err := lease.Fence(ctx)
 	return append(env, fmt.Sprint("REDLOCK_FENCE=", fence)), err
-}
-
-func cannotRun(command string, err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	switch {
-	case errors.Is(err, exec.ErrNotFound) && strings.ContainsAny(command, " |;&"):
-		return exitError{exitNotFound, fmt.Errorf("%s: command not found (for shell syntax, run sh -c '...')", command)}
-	case errors.Is(err, exec.ErrNotFound):
-		return exitError{exitNotFound, fmt.Errorf("%s: command not found", command)}
-	case errors.Is(err, fs.ErrNotExist):
-		return exitError{exitNotFound, fmt.Errorf("%s: %w", command, err)}
-	case errors.Is(err, syscall.ENOEXEC):
-		return exitError{exitCannotRun, fmt.Errorf("%s: %w (a script needs a #! line)", command, err)}
-	}
-	return exitError{exitCannotRun, fmt.Errorf("%s: %w", command, err)}
 }

@@ -30,7 +30,7 @@ func TestUsageErrors(t *testing.T) {
 		"run -s --limit 2 job -- true":         "give one of them",
 		"run --limit 0 job -- true":            "limit 0",
 		"run --ttl 0 job -- true":              "TTL 0s",
-		"run --restart-guard 1 job -- true":    "--restart-guard",
+		"run --restart-guard 1ms job -- true":  "restart guard 1ms",
 		"run redlock:job -- true":              "reserved",
 		"status":                               "status NAME",
 		"doctor redis://:hunter2@h":            "number of arguments",
@@ -75,6 +75,12 @@ func TestRunPassesArgumentsAndStreams(t *testing.T) {
 	if p.launch().wantExit(0); p.stdout.String() != "in" || p.stderr.String() != "err\n" {
 		t.Errorf("the streams were mixed up: %v", p)
 	}
+}
+
+func TestRunPassesOpenFilesAndOddBytes(t *testing.T) {
+	s := newSite(t)
+	s.setenv("ODD=\xff")
+	s.prepare("sh", "-c", `redlock run job -- sh -c 'echo "$ODD$0" >&3; echo four >&4' "$ODD" 3>&1 4>&1`).launch().wantExit(0).prints("\xff\xff\nfour\n")
 }
 
 func TestRunReplacesInheritedVariables(t *testing.T) {

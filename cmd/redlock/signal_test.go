@@ -5,23 +5,16 @@ package main_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/signal"
 	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
-// awaitGuard, in a script, waits until the wrapper relays signals, by when it
-// has told the guard of the command.
-const awaitGuard = `trap "armed=1" WINCH; kill -WINCH $PPID; until [ "$armed" ]; do sleep 0.01; done; `
-
 // stubborn is a script with a grandchild, neither of which TERM can end.
-const stubborn = holdPulse + awaitGuard + `
+const stubborn = holdPulse + `
 	(trap "" TERM; echo ready; sleep 100) &
 	trap "echo got TERM" TERM; echo ready
 	wait; wait`
@@ -63,6 +56,10 @@ func TestSignalReachesGrandchildren(t *testing.T) {
 	p := s.start("run", "job", "--", "sh", "-c", `trap : USR1; sh -c 'trap "exit 5" USR1; sleep 100 & echo ready; wait'`).expect("ready")
 	p.signal(syscall.SIGUSR1)
 	p.wantExit(5)
+}
+
+func TestSignalToTheParentIsRelayed(t *testing.T) {
+	newSite(t).redlock(143, "run", "job", "--", "sh", "-c", "kill $PPID; exec sleep 100")
 }
 
 func TestIgnoredHangupStaysIgnored(t *testing.T) {
@@ -143,31 +140,6 @@ func needLinux(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux promises this")
 	}
-}
-
-func TestCommandDiesWithWrapperAndGuard(t *testing.T) {
-	needLinux(t)
-	s := newSite(t)
-	pulse := s.pulse()
-	p := s.start("run", "job", "--", "sh", "-c", holdPulse+"echo ready; exec sleep 100").expect("ready")
-	must(t, syscall.Kill(guardOf(t, p.cmd.Process.Pid), syscall.SIGKILL))
-	p.signal(syscall.SIGKILL)
-	await(t, pulse, "the command's death")
-}
-
-func guardOf(t *testing.T, wrapper int) int {
-	entries, err := os.ReadDir("/proc")
-	must(t, err)
-	for _, entry := range entries {
-		status, _ := os.ReadFile("/proc/" + entry.Name() + "/status")
-		if pid, _ := strconv.Atoi(entry.Name()); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", wrapper)) {
-			if argv, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); string(argv) == "lease-guard\x00" {
-				return pid
-			}
-		}
-	}
-	t.Fatal("the wrapper has no guard")
-	return 0
 }
 
 func TestLossReachesGroupsMadeByDescendants(t *testing.T) {

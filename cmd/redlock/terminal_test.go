@@ -126,7 +126,7 @@ func TestSuspendedCommandNeverResumesWithoutItsLock(t *testing.T) {
 func TestWrapperResumedInTheBackgroundLeavesTheShellItsTerminal(t *testing.T) {
 	s := newSite(t)
 	c, pulse := s.shell(), s.pulse()
-	c.press(`redlock run --ttl 4 job -- sh -c '`+holdPulse+awaitGuard+"kill -STOP $PPID; exec sleep 100'\n", "Stopped", prompt)
+	c.press(`(exec redlock run --ttl 4 job -- sh -c '`+holdPulse+"kill -STOP $0; exec sleep 100' $BASHPID)\n", "Stopped", prompt)
 	await(t, pulse, "the command's death")
 	c.press("bg; read word; read word; echo \"$word\" | tr a-z A-Z\n", "lease lost")
 	c.press("one\ntwo\n", "TWO")

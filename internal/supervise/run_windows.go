@@ -1,4 +1,4 @@
-package main
+package supervise
 
 import (
 	"fmt"
@@ -12,34 +12,35 @@ import (
 
 var endingSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
-// execute runs cmd in a job object, which ends with the command, the lease or
+// Run runs command in a job object, which ends with the command, the lease or
 // the wrapper. Windows has no TERM, and the console delivers Ctrl-C itself.
-func (w *watch) execute(cmd *exec.Cmd) error {
+func (*Supervisor) Run(lease Lease, command Command) (Exit, error) {
 	job, err := newJobObject()
 	if err != nil {
-		return exitError{exitCannotRun, fmt.Errorf("making a job object: %w", err)}
+		return Exit{}, fmt.Errorf("making a job object: %w", err)
 	}
 	defer windows.CloseHandle(job) //nolint:errcheck // Nothing could be done about it.
-	if w.lease.Context().Err() != nil {
-		return nil
+	if lease.Context().Err() != nil {
+		return Exit{}, nil
 	}
+	cmd := &exec.Cmd{Path: command.Path, Args: command.Args, Env: command.Env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if err := cmd.Start(); err != nil {
-		return cannotRun(cmd.Args[0], err)
+		return Exit{}, StartError{err}
 	}
 	var assignErr error
 	err = cmd.Process.WithHandle(func(process uintptr) { assignErr = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
 	// A command that has already ended can be neither assigned nor killed.
 	if (err != nil || assignErr != nil) && cmd.Process.Kill() == nil {
-		return exitError{exitCannotRun, fmt.Errorf("%s cannot be put in a job object", cmd.Args[0])}
+		return Exit{}, fmt.Errorf("%s cannot be put in a job object", cmd.Args[0])
 	}
 
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case <-exited:
-		return exitError{status: cmd.ProcessState.ExitCode()}
-	case <-w.lease.Context().Done():
-		return windows.TerminateJobObject(job, exitLost)
+		return Exit{Status: cmd.ProcessState.ExitCode()}, nil
+	case <-lease.Context().Done():
+		return Exit{}, windows.TerminateJobObject(job, 1)
 	}
 }
 
@@ -55,10 +56,11 @@ func newJobObject() (windows.Handle, error) {
 	return job, err
 }
 
-// guard has nothing to do here: the job object is the guard.
-func guard() {}
+// ServeAsGuard has nothing to do here: the job object is the guard.
+func ServeAsGuard() {}
 
-// passOn has nothing to do here: every process on the console sees Ctrl-C.
-func (signalledError) passOn() {}
+// PassOn has nothing to do here: every process on the console sees Ctrl-C.
+func (Exit) PassOn() {}
 
-func inForeground(*os.File) bool { return true }
+// InForeground is always true here, as there is no job control.
+func InForeground(*os.File) bool { return true }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package supervise
 
 import (
 	"os"
@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
+
+const terminalPath = "/dev/tty"
 
 // A terminal is the controlling terminal, if there is one. Only its foreground
 // group may read it, and the command is in a group of its own, so the wrapper
@@ -24,8 +26,8 @@ type terminal struct {
 }
 
 func openTerminal(signals chan<- os.Signal) *terminal {
-	file, _ := os.Open("/dev/tty")
-	return &terminal{file: file, signals: signals, wanted: isTerminal(os.Stdin) && isTerminal(os.Stdout)}
+	file, _ := os.Open(terminalPath)
+	return &terminal{file: file, signals: signals, wanted: term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout)}
 }
 
 func (t *terminal) close() {
@@ -35,13 +37,14 @@ func (t *terminal) close() {
 	_ = t.file.Close()
 }
 
-func (t *terminal) isOurs() bool { return inForeground(t.file) }
+func (t *terminal) isOurs() bool { return InForeground(t.file) }
 
-func (t *terminal) lendAtStart(attr *syscall.SysProcAttr) {
+// lendAtStart reports whether the command is to start in the foreground.
+func (t *terminal) lendAtStart() bool {
 	if t.wanted && t.isOurs() {
 		t.beginLoan()
-		attr.Foreground, attr.Ctty = true, int(t.file.Fd())
 	}
+	return t.lent
 }
 
 func (t *terminal) lendIfWanted(group int) {
@@ -105,7 +108,9 @@ func foregroundGroup(file *os.File) int {
 	return group
 }
 
-func inForeground(file *os.File) bool { return foregroundGroup(file) == syscall.Getpgrp() }
+// InForeground reports whether file is the controlling terminal, and the
+// program's job has its foreground.
+func InForeground(file *os.File) bool { return foregroundGroup(file) == syscall.Getpgrp() }
 
 // underJobControl reports whether a shell has given the wrapper's job a group
 // of its own, as it does if it can resume jobs.
