@@ -17,6 +17,10 @@ import (
 // An interpreter runs EVAL on one Lua state for the life of a process. The EVAL
 // of miniredis builds a state for every call, which would be most of the cost
 // of a simulation.
+//
+// Scripts must avoid two faults of gopher-lua. An assignment to several locals
+// sets them in turn, so "a, b = b, a" does not swap. And after an error that pcall
+// has caught, a function and the closures that it had made no longer share its locals.
 type interpreter struct {
 	state   *lua.LState
 	execute func(*server.Peer, []string)

@@ -143,6 +143,9 @@ func TestScriptsPublishToLiveSubscribers(t *testing.T) {
 		if push, err := redis.Strings(subscriber.Receive()); !slices.Equal(push, []string{"message", "c", "hello"}) {
 			t.Errorf("received %q, %v", push, err)
 		}
+		if pong, err := redis.Strings(subscriber.Do("PING")); !slices.Equal(pong, []string{"pong", ""}) {
+			t.Errorf("a subscriber's PING gave %q, %v", pong, err)
+		}
 		subscriber.Close()
 		synctest.Wait()
 		if got := publish(); got != int64(0) {
@@ -176,6 +179,14 @@ func TestScriptsAnswerAsOnARealServer(t *testing.T) {
 		"return {table.concat({'a', 'b'}, ' '), math.max(1, 2), string.format('%.0f', 1800000000000123)}",
 		"return string.match(redis.call('INFO', 'stats'), 'evicted_keys:(%d+)')",
 		"return redis.call()",
+		"local t, done, n = {}, true, 1 for i = 1, 3 do local r = i > 1 and {i} t[#t + 1], done, n = r or 1, done and not r, n + i end return {t, done, n}",
+		"local v, m = 'x', {} local function f() return v, m end if v then v, m = false, nil end return {f() == false, v == false, m == nil}",
+		"return {string.match('', '^%S*'), string.match('id 1', '^%S*'), string.match('', '^(%S*) (.*)$') == nil, string.match('0 0 ', '(%d+) (%d+) (.*)')}",
+		"local words = {} for word in string.gmatch('SET $ 0', '%S+') do words[#words + 1] = word end return words",
+		"return {'1800000000' * 1000000 + '123456', (1800000000123 + '5') .. '', '10' < '9', unpack({1, 2, 3}, 2, 3)}",
+		"redis.call('ZADD', 'none', 'XX', 0, 0) redis.call('SET', 'none', 0, 'XX') redis.pcall('HSET', 'none', 0, 0, 0) return redis.call('EXISTS', 'none')",
+		"redis.call('HSET', 'h', 'f', 1) return redis.call('HMGET', 'h', 'none', 'f')",
+		"redis.call('SET', 'brief', 1) redis.call('PEXPIRE', 'brief', -5) return redis.call('PTTL', 'brief')",
 		"return 1 + {}",
 		"not Lua",
 		"local t = {} for i = 1, 2000 do t[i] = i end return redis.call('EXISTS', unpack(t))",

@@ -91,6 +91,8 @@ func (n *Node) run(p *process, s *session, args []string) bool {
 		p.scripts.evalSHA(s.peer, args[1], args[2], args[3:])
 	case name == "SUBSCRIBE" && len(args) > 1:
 		s.subscribe(args[1:])
+	case name == "PING" && len(args) == 1 && len(s.channels) > 0:
+		s.peer.WriteStrings([]string{"pong", ""})
 	default:
 		p.execute(s.peer, args)
 		return true
