@@ -123,6 +123,11 @@ func trade(ctx context.Context, database string, duration time.Duration, careles
 
 // runReplica serves as a child: it prints its address, and ends with its input.
 func runReplica(ctx context.Context, name string, careless bool) error {
+	b, err := openBank(ctx, name, careless)
+	if err != nil {
+		return err
+	}
+	defer b.close()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -134,5 +139,5 @@ func runReplica(ctx context.Context, name string, careless bool) error {
 		defer cancel()
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	}()
-	return serve(ctx, listener, name, careless)
+	return b.serve(ctx, listener)
 }

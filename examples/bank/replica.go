@@ -18,29 +18,35 @@ import (
 	"github.com/quorum/quorum/redlock"
 )
 
-// serve runs one replica until ctx ends and its requests are answered.
-func serve(ctx context.Context, listener net.Listener, name string, careless bool) error {
+// openBank prepares one replica. It does not wait for the network.
+func openBank(ctx context.Context, name string, careless bool) (*bank, error) {
 	db, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer db.Close()
-
 	locks, err := redlock.Dial(strings.Split(os.Getenv("REDLOCK_NODES"), ","),
 		redlock.WithOwner(name),
 		redlock.WithTTL(3*time.Second),   // how long a dead replica blocks its accounts
-		redlock.WithMaxHold(time.Minute), // how long a transfer that hangs does
+		redlock.WithMaxHold(time.Minute), // when a transfer that hangs loses them
 		redlock.WithHistory(),            // does nothing outside redlock chaos
 	)
 	if err != nil {
-		return err
+		db.Close()
+		return nil, err
 	}
-	defer locks.Close()
+	return &bank{locks: locks, books: books{db}, careless: careless}, nil
+}
 
-	b := &bank{locks: locks, books: books{db}, careless: careless}
+func (b *bank) close() {
+	_ = b.locks.Close()
+	b.books.db.Close()
+}
+
+// serve returns once ctx has ended and the transfers under way are finished.
+func (b *bank) serve(ctx context.Context, listener net.Listener) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /transfers", b.handleTransfer)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second}
+	server := &http.Server{Handler: mux, ReadTimeout: 5 * time.Second}
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
