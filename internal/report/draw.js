@@ -153,7 +153,8 @@ function drawHolds(pen, row, y) {
   assignLanes(row);
   const [first, end] = holdsBetween(row, view.from, view.to);
   const pixel = (view.to - view.from) / plotWidth();
-  const colours = end - first > plotWidth() / 2 ? [colour.crowd] : holderColours;
+  const grantsInView = end - bisect(first, end, (hold) => holds.granted[hold] >= view.from);
+  const colours = grantsInView > plotWidth() / 2 ? [colour.crowd] : holderColours;
   const leases = new Float64Array(MAX_LANES).fill(-Infinity), overruns = leases.slice();
   const draw = (hold, painted, fill, from, to) => {
     const height = (ROW - 2 * PAD) / lanes[hold];
