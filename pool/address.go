@@ -13,7 +13,10 @@ import (
 	"strings"
 )
 
-const defaultPort = "6379"
+const (
+	defaultPort   = "6379"
+	adviceOnLists = "in a list, a password's comma and space are written %2C and %20"
+)
 
 // security is what an address says about TLS.
 type security int
@@ -24,38 +27,66 @@ const (
 	encrypted
 )
 
+// verification is what an address says about checking the server's certificate.
+type verification int
+
+const (
+	asConfigured verification = iota
+	required
+	skipped
+)
+
 // Address says where a node is and how to log in to it. It is safe to print.
 type Address struct {
 	network  string // "tcp" or "unix"
 	endpoint string // host:port, or the socket's path
-	security security
-	database int
+
+	security     security
+	verification verification
+	serverName   string
+
+	database      int
+	namesDatabase bool
 
 	// fmt bypasses String for some verbs, and inside unexported fields, but it
-	// never follows a pointer to a string. The user is hidden as well, because
-	// redis-cli reads redis://word@host as a password.
+	// never follows a pointer to a string. The user is hidden as well, because a
+	// password may have been typed in its place.
 	user, password *string
+	loneWord       bool // the password was the only word before the @
 }
 
-// The errors of this file quote nothing but a plain scheme or parameter name:
-// any other part of a malformed address may be a password.
+// The parsers' errors quote nothing but names that this package knows: any other
+// part of a malformed address may be a password.
 var (
-	plainName      = regexp.MustCompile(`^[a-z][a-z_+-]{0,31}$`)
 	hostName       = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
 	queryParameter = regexp.MustCompile(`\?\w+=`)
+	furtherURL     = regexp.MustCompile(`[,;\s][` + quotes + `]?(?i:rediss?|valkeys?|tcp|tls|unix)://`)
 )
+
+// ErrEmpty is in the error of [Parse] for text that holds nothing but space and
+// quotes, such as what follows the last comma of a list.
+var ErrEmpty = errors.New("it is empty")
 
 // Parse reads a node's address in any of these forms:
 //
 //	host    host:port    :port    ::1    [::1]:port    /path/to/socket
-//	redis://[[user]:password@]host[:port][/database]
-//	unix://[[user]:password@]/path/to/socket[?db=database]
+//	redis://[[user:]password@]host[:port][/database][?parameters]
+//	unix://[[user:]password@]/path/to/socket[?db=database]
+//	host:port,password=secret,ssl=True
+//	redis-cli -h host -p port -a password --tls
 //
-// valkey:// is the same as redis://, and rediss:// and valkeys:// add TLS. The
-// scheme may be in any letter case, and surrounding space is ignored. The user
-// and the password are percent-decoded. No error contains either of them.
+// valkey:// is the same as redis://; rediss://, valkeys:// and tls:// add TLS;
+// and tcp:// is the same as no scheme. The scheme may be in any letter case, and
+// surrounding space and quotes are ignored. A URL's user and password are
+// percent-decoded. No error contains either of them.
+//
+// Parameters and options that only tune another client's pool are ignored. All
+// others are honoured or refused. For a list of addresses, see [Split].
 func Parse(text string) (Address, error) {
-	address, err := parse(strings.TrimSpace(text))
+	address, err := parse(unquote(continuations.Replace(text)))
+	if err == nil {
+		err = address.checkTLS()
+	}
 	if err != nil {
 		return Address{}, fmt.Errorf("bad address: %w", err)
 	}
@@ -86,30 +117,55 @@ func parse(text string) (Address, error) {
 	scheme, rest, isURL := strings.Cut(text, "://")
 	switch {
 	case text == "":
-		return Address{}, errors.New("it is empty")
+		return Address{}, ErrEmpty
+	case commandLine.MatchString(text):
+		return parseCommandLine(text)
+	case connectionOption.MatchString(text):
+		return Address{}, errStrayOption
+	case connectionString.MatchString(text):
+		return parseConnectionString(text)
 	case isURL:
-		return parseURL(strings.ToLower(scheme), rest)
-	case text[0] == '/':
+		return parseURL(scheme, rest)
+	case text[0] == '/' && (!strings.Contains(text, "@") || strings.Contains(text, ".sock")):
+		// Any other path with an @ may be the rest of a password that a list has cut.
 		return parseSocket(text)
 	case strings.Contains(text, "@"):
 		// Guessing would send the password of a mistyped rediss:// in the clear.
-		return Address{}, errors.New("a user or password needs a scheme, as in redis://user:password@host")
+		return Address{}, errors.New("an @ needs a scheme, as in redis://user:password@host or unix:///path; " + adviceOnLists)
 	case text[0] == ':' && strings.Count(text, ":") == 1:
 		text = "localhost" + text
 	}
 	return parseServer(text, unstated)
 }
 
+// checkTLS refuses settings for TLS that might go unused, since whoever wrote them
+// believes that the connection is encrypted.
+func (a Address) checkTLS() error {
+	switch {
+	case a.security == encrypted && a.network == "unix":
+		return errors.New("a socket cannot use TLS")
+	case a.security != encrypted && (a.verification != asConfigured || a.serverName != ""):
+		return errors.New("it has a setting for TLS, but does not turn TLS on: write rediss://, --tls or ssl=True")
+	}
+	return nil
+}
+
 func parseURL(scheme, rest string) (Address, error) {
-	switch scheme {
+	switch scheme = strings.ToLower(scheme); scheme {
 	case "redis", "valkey":
 		return parseServer(rest, plain)
-	case "rediss", "valkeys":
+	case "rediss", "valkeys", "tls":
 		return parseServer(rest, encrypted)
-	case "unix":
+	case "tcp":
+		return parseServer(rest, unstated)
+	case "unix", "redis+unix", "redis+socket":
 		return parseSocket(rest)
+	case "redis-sentinel", "redis+sentinel", "sentinel", "redis+cluster":
+		return Address{}, fmt.Errorf("scheme %q: %s", scheme, adviceOnTopology)
+	case "http", "https":
+		return Address{}, fmt.Errorf("scheme %q is not Redis's protocol: use redis or rediss", scheme)
 	}
-	return Address{}, fmt.Errorf("unknown scheme%s: use redis, rediss, valkey, valkeys or unix", quoteIfPlain(scheme))
+	return Address{}, errors.New("unknown scheme: use redis, rediss, valkey, valkeys or unix")
 }
 
 // parseServer reads [login@]host[:port][/database][?query]. The login ends at
@@ -122,12 +178,21 @@ func parseServer(text string, security security) (a Address, err error) {
 		}
 		text = rest
 	}
-	text, query, _ := strings.Cut(text, "?")
-	server, database, _ := strings.Cut(text, "/")
-	if a.endpoint, err = canonicalEndpoint(server); err != nil {
+	location, query, _ := strings.Cut(text, "?")
+	server, database, _ := strings.Cut(location, "/")
+	if server == "" && strings.Trim(database, "0123456789/") != "" {
+		// In redis:///run/redis.sock, the path is a socket's.
+		socket, err := parseSocket(text)
+		socket.security, socket.user, socket.password, socket.loneWord = max(security, plain), a.user, a.password, a.loneWord
+		return socket, err
+	}
+	if a.endpoint, err = canonicalEndpoint(server, defaultPort); err != nil {
 		return a, err
 	}
-	a.database, err = parseDatabase(strings.TrimSuffix(database, "/"), query)
+	if err := setDatabase(&a, strings.TrimSuffix(database, "/")); err != nil {
+		return a, err
+	}
+	err = a.setQuery(query)
 	return a, err
 }
 
@@ -154,16 +219,26 @@ func parseSocket(text string) (a Address, err error) {
 	if a.endpoint = path.Clean(text); a.endpoint == "/" {
 		return a, errors.New("the socket's path is missing")
 	}
-	a.database, err = parseDatabase("", query)
+	err = a.setQuery(query)
 	return a, err
 }
 
+func (a *Address) setQuery(query string) error {
+	return urlParameters.applyAll(a, "parameter", strings.Split(query, "&"))
+}
+
 func (a *Address) setLogin(login string) error {
-	if queryParameter.MatchString(login) {
+	switch {
+	case queryParameter.MatchString(login):
 		// In host?password=a@b, b would be taken for the host, and printed.
-		return errors.New("it has an @ after a ?: the only parameter is db, and a ? in a password is written %3F")
+		return errors.New("it has an @ after a ?: write the login as in redis://user:password@host, with %3F for a ? in it")
+	case furtherURL.MatchString(login):
+		return errors.New("it is a list: give each node an address of its own")
 	}
-	user, password, _ := strings.Cut(login, ":")
+	user, password, hasUser := strings.Cut(login, ":")
+	if !hasUser {
+		user, password, a.loneWord = "", login, login != ""
+	}
 	user, userErr := url.PathUnescape(user)
 	password, passwordErr := url.PathUnescape(password)
 	if userErr != nil || passwordErr != nil {
@@ -174,13 +249,10 @@ func (a *Address) setLogin(login string) error {
 }
 
 func (a Address) login() (user, password string) {
-	if a.user == nil {
-		return "", ""
-	}
-	return *a.user, *a.password
+	return *cmp.Or(a.user, new(string)), *cmp.Or(a.password, new(string))
 }
 
-func canonicalEndpoint(server string) (string, error) {
+func canonicalEndpoint(server, defaultPort string) (string, error) {
 	host, port, err := net.SplitHostPort(server)
 	if err != nil {
 		host, port = server, defaultPort
@@ -207,44 +279,13 @@ func canonicalHost(host string) (string, error) {
 	host = strings.ToLower(host)
 	switch {
 	case host == "":
-		return "", errors.New("the host is missing")
+		return "", errors.New("the host is missing: for this machine, write localhost; " + adviceOnLists)
 	case strings.ContainsAny(host, ",; \t\n"):
 		return "", errors.New("the host contains a separator: give each node an address of its own")
 	case !hostName.MatchString(host) || strings.Trim(host, "0123456789.") == "":
 		return "", errors.New("the host is neither a name nor an IP address")
 	}
 	return host, nil
-}
-
-// parseDatabase reads the database's number from the path or the query, where
-// it is the only parameter that can be honoured.
-func parseDatabase(database, query string) (int, error) {
-	for parameter := range strings.SplitSeq(query, "&") {
-		name, value, hasValue := strings.Cut(parameter, "=")
-		switch {
-		case parameter == "":
-		case !hasValue:
-			return 0, errors.New("a parameter has no value: the only parameter is db")
-		case !strings.EqualFold(name, "db"):
-			return 0, fmt.Errorf("unsupported parameter%s: the only parameter is db", quoteIfPlain(strings.ToLower(name)))
-		case database != "" && database != value:
-			return 0, errors.New("it names two databases")
-		default:
-			database = value
-		}
-	}
-	number, err := strconv.ParseUint(cmp.Or(database, "0"), 10, 31)
-	if err != nil {
-		return 0, errors.New("the database must be a number from 0 up")
-	}
-	return int(number), nil
-}
-
-func quoteIfPlain(name string) string {
-	if !plainName.MatchString(name) {
-		return ""
-	}
-	return " " + strconv.Quote(name)
 }
 
 func cutLast(text, separator string) (before, after string, found bool) {

@@ -136,6 +136,8 @@ func (d dialer) greet(ctx context.Context, socket net.Conn, user, password strin
 		step = "logging in"
 		if password == "" {
 			step = "logging in with a user but no password"
+		} else if d.address.loneWord {
+			step = "logging in with the word before the @ as the password (a user alone is written user:@host)"
 		}
 		if err := authenticate(conn, user, password); err != nil {
 			return nil, step, err
@@ -150,8 +152,10 @@ func (d dialer) greet(ctx context.Context, socket net.Conn, user, password strin
 
 func (d dialer) tlsConfig() *tls.Config {
 	config := cmp.Or(d.config.TLS, &tls.Config{}).Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(d.address.endpoint)
+	host, _, _ := net.SplitHostPort(d.address.endpoint)
+	config.ServerName = cmp.Or(d.address.serverName, config.ServerName, host)
+	if d.address.verification != asConfigured {
+		config.InsecureSkipVerify = d.address.verification == skipped
 	}
 	return config
 }

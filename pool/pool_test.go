@@ -61,10 +61,11 @@ func TestDialLogsInAndSelects(t *testing.T) {
 		want        []string
 	}{
 		{"redis://HOST", nil, nil},
+		{"redis://pw@HOST", fetch("bob"), []string{"AUTH pw"}},
 		{"redis://:pw@HOST/3", nil, []string{"AUTH pw", "SELECT 3"}},
-		{"redis://alice@HOST", nil, []string{"AUTH alice "}},
+		{"redis://alice:@HOST", nil, []string{"AUTH alice "}},
 		{"redis://alice:pw@HOST", fetch("bob"), []string{"AUTH alice pw"}},
-		{"redis://alice@HOST", fetch(""), []string{"AUTH alice fetched"}},
+		{"redis://alice:@HOST", fetch(""), []string{"AUTH alice fetched"}},
 		{"HOST", fetch("bob"), []string{"AUTH bob fetched"}},
 		{"unix://:pw@HOST?db=1", nil, []string{"AUTH pw", "SELECT 1"}},
 	} {
@@ -154,6 +155,15 @@ func TestRefusalIsVisibleWithoutItsEcho(t *testing.T) {
 	}
 }
 
+func TestRefusedLoneWordShowsHowToWriteAUser(t *testing.T) {
+	listener := listen(t, "tcp", "127.0.0.1:0")
+	serve(listener, "-WRONGPASS")
+	err := dial(t.Context(), New(mustParse(t, "redis://s3cr3t@"+listener.Addr().String()), Config{}))
+	if err == nil || !strings.Contains(err.Error(), "user:@host") || strings.Contains(err.Error(), secret) {
+		t.Errorf("dial: %v; want the spelling of a user, without the word", err)
+	}
+}
+
 func TestDialledConnectionsAreBounded(t *testing.T) {
 	listener := listen(t, "tcp", "127.0.0.1:0")
 	serve(listener, "*9000000000000000000")
@@ -206,8 +216,23 @@ func TestTLSVerifiesTheServer(t *testing.T) {
 	if trusting.ServerName != "" {
 		t.Error("dialling changed the caller's TLS config")
 	}
-	err := dial(t.Context(), New(mustParse(t, "rediss://"+node), Config{}))
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
-		t.Errorf("with an unknown issuer: %v, want a verification error", err)
+
+	server := listener.Addr().String()
+	for _, test := range []struct {
+		address  string
+		config   *tls.Config
+		accepted bool
+	}{
+		{"rediss://" + server, nil, false},
+		{"rediss://" + server + "?skip_verify=true", nil, true},
+		{"rediss://" + server + "?skip_verify=false", &tls.Config{InsecureSkipVerify: true}, false},
+		{server + ",ssl=true,sslHost=example.com", trusting, true},
+		{server + ",ssl=true,sslHost=other.test", trusting, false},
+		{"redis-cli --tls --sni other.test -u redis://" + server, trusting, false},
+	} {
+		err := dial(t.Context(), New(mustParse(t, test.address), Config{TLS: test.config}))
+		if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused == test.accepted || test.accepted && err != nil {
+			t.Errorf("%s: %v, want accepted = %v", test.address, err, test.accepted)
+		}
 	}
 }
