@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +22,8 @@ type connection struct {
 	root                               *cobra.Command
 	nodes                              []string
 	prefix, caFile, certFile, keyFile  string
+	serverName                         string
+	skipVerify                         bool
 	guard, nodeTimeout, connectTimeout duration
 }
 
@@ -37,6 +38,8 @@ func newConnection(root *cobra.Command) *connection {
 	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust")
 	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of the client's certificate")
 	flags.StringVar(&c.keyFile, "tls-key", "", "PEM `file` of its key")
+	flags.StringVar(&c.serverName, "tls-server-name", "", "the `name` in the nodes' certificates, if it is not their host's")
+	flags.BoolVar(&c.skipVerify, "tls-skip-verify", false, "accept any certificate, which lets others pose as a node")
 	for _, name := range []string{"tls-ca", "tls-cert", "tls-key"} {
 		_ = root.MarkPersistentFlagFilename(name)
 	}
@@ -65,7 +68,9 @@ func (c *connection) load() (urls []string, config pool.Config, err error) {
 	if err := c.readEnvironment(); err != nil {
 		return nil, config, err
 	}
-	urls = strings.FieldsFunc(strings.Join(c.nodes, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if urls, err = pool.Split(strings.Join(c.nodes, "\n")); err != nil {
+		return nil, config, usagef("--nodes: %w", err)
+	}
 	if len(urls) == 0 {
 		return nil, config, usagef("no nodes: give --nodes host1:6379,host2:6379,host3:6379, or set REDLOCK_NODES")
 	}
@@ -77,10 +82,13 @@ func (c *connection) load() (urls []string, config pool.Config, err error) {
 }
 
 func (c *connection) loadTLS() (*tls.Config, error) {
-	if c.caFile == "" && c.certFile == "" && c.keyFile == "" {
+	if c.caFile == "" && c.certFile == "" && c.keyFile == "" && c.serverName == "" && !c.skipVerify {
 		return nil, nil
 	}
-	config := &tls.Config{}
+	if c.skipVerify && c.caFile != "" {
+		return nil, usagef("--tls-skip-verify would leave --tls-ca unused: give one of them")
+	}
+	config := &tls.Config{ServerName: strings.TrimSpace(c.serverName), InsecureSkipVerify: c.skipVerify}
 	if c.caFile != "" {
 		pem, err := os.ReadFile(c.caFile)
 		if err != nil {

@@ -47,10 +47,10 @@ func showProgress(ctx context.Context, locks *redlock.Coordinator, name string) 
 	}
 }
 
-// heldOnTerminal says who is in the way. Elsewhere it is silent like flock: all
-// hosts but one find a cron job's lock held, and cron would mail each time.
-func heldOnTerminal(ctx context.Context, locks *redlock.Coordinator, name string) error {
-	if !isTerminal(os.Stderr) {
+// heldBy says who is in the way. Off a terminal it is silent unless asked, like
+// flock: all hosts but one find a cron job's lock held, and cron would mail each time.
+func heldBy(ctx context.Context, locks *redlock.Coordinator, name string, verbose bool) error {
+	if !verbose && !isTerminal(os.Stderr) {
 		return nil
 	}
 	return errors.New(escape(name + ": " + obstacle(ctx, locks, name)))

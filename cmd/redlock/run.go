@@ -18,6 +18,10 @@ import (
 )
 
 type runFlags struct {
+	name                        string
+	argv                        []string
+	script                      string
+	verbose, noFork, unlock     bool
 	noWait, shared, exclusive   bool
 	conflictStatus              uint8
 	limit                       int
@@ -29,54 +33,40 @@ type runFlags struct {
 func newRunCommand(nodes *connection) *cobra.Command {
 	f := &runFlags{ttl: duration{Duration: redlock.DefaultTTL}}
 	cmd := &cobra.Command{
-		Use:   "run [flags] NAME -- COMMAND...",
+		Use:   "run [flags] NAME [--] COMMAND...",
 		Short: "Run a command under a lock, like flock(1) across machines",
 		Long: `Run a command under a lock, like flock(1) across machines.
 
 The command sees REDLOCK_NAME, and REDLOCK_FENCE under an exclusive lock. If the
-lock is failing, its process group gets TERM and then KILL before anybody else
-can have the lock.
+lock is failing, the command and its descendants get TERM and then KILL before
+anybody else can have the lock.
 
 Exit status: the command's own, or 128 + its signal; 1 held; 64 usage;
 69 no quorum; 75 lock lost; 126 cannot run; 127 not found.`,
 		Example: `  redlock run migrate -- ./migrate up
   redlock run -n --min-hold 5m nightly -- ./report.sh
-  redlock run -w 30 --limit 4 encoders -- sh -c 'encode "$REDLOCK_SLOT"'`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			_, _, err := splitRunArgs(cmd, args)
-			return err
-		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name, argv, _ := splitRunArgs(cmd, args)
-			f.semaphore = cmd.Flags().Changed("limit")
-			return f.run(cmd.Context(), nodes, name, argv)
-		},
+  redlock run -w 30 --limit 4 encoders -c 'encode "$REDLOCK_SLOT"'`,
+		Args: func(cmd *cobra.Command, args []string) error { return f.readArgs(cmd.Flags(), args) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), nodes, f.name, f.argv) },
 	}
 	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveDefault)
 	flags := cmd.Flags()
 	flags.SortFlags = false
+	flags.SetInterspersed(false)
+	flags.StringVarP(&f.script, "command", "c", "", "run this `text` with $SHELL -c, in place of COMMAND")
 	flags.BoolVarP(&f.noWait, "nonblock", "n", false, "fail rather than wait")
 	flags.VarP(&f.wait, "wait", "w", "give up after this long (seconds, or as in 1m30s)")
 	flags.Uint8VarP(&f.conflictStatus, "conflict-exit-code", "E", exitFailure, "exit `status` if the lock is held")
 	flags.BoolVarP(&f.shared, "shared", "s", false, "share the lock with other readers")
 	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "exclude all others (the default)")
 	flags.IntVar(&f.limit, "limit", 0, "admit up to `N` holders at a time")
-	flags.Var(&f.ttl, "ttl", "how long the lock outlives a crash")
+	flags.Var(&f.ttl, "ttl", "how long the lock outlives a crash, whatever the restart guard")
 	flags.Var(&f.minHold, "min-hold", "keep the name held this long, even if the command ends sooner")
 	flags.Var(&f.maxHold, "max-hold", "stop the command after this long")
 	flags.StringVar(&f.owner, "owner", "", "`label` for status and break (default: host/redlock/pid)")
+	flags.BoolVar(&f.verbose, "verbose", false, "say how long getting the lock took, or who holds it")
+	f.acceptFlockSpellings(flags)
 	return cmd
-}
-
-// splitRunArgs insists on the dashes: without them, the -n of "echo -n" would be ours.
-func splitRunArgs(cmd *cobra.Command, args []string) (name string, argv []string, err error) {
-	switch dash := cmd.ArgsLenAtDash(); {
-	case dash == 1 && len(args) > 1:
-		return args[0], args[1:], nil
-	case dash == 0 && len(args) > 2 && args[1] == "--": // a name that looks like a flag
-		return args[0], args[2:], nil
-	}
-	return "", nil, errors.New("give one name, then --, then the command: redlock run NAME -- COMMAND")
 }
 
 func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv []string) error {
@@ -139,9 +129,15 @@ func newSupervisor(validity time.Duration) *supervise.Supervisor {
 
 // hold takes the lock, runs command, and releases the lock once nothing of command is left.
 func (f *runFlags) hold(ctx context.Context, locks *redlock.Coordinator, supervisor *supervise.Supervisor, name string, command supervise.Command) error {
+	start := time.Now()
 	lease, err := f.acquire(ctx, locks, name, supervisor.CatchSignals())
 	if err != nil {
 		return err
+	}
+	if f.verbose {
+		out := newPrinter(os.Stderr)
+		out.linef("redlock: getting the lock took %s", brief(time.Since(start)))
+		out.linef("redlock: executing %s", command.Args[0])
 	}
 	return lease.Run(ctx, func(ctx context.Context) error {
 		if command.Env, err = f.environment(ctx, lease, name); err != nil {
@@ -173,7 +169,7 @@ func (f *runFlags) acquire(ctx context.Context, locks *redlock.Coordinator, name
 	case err := <-done:
 		hideProgress()
 		if errors.Is(err, redlock.ErrHeld) {
-			return nil, exitError{int(f.conflictStatus), heldOnTerminal(ctx, locks, name)}
+			return nil, exitError{int(f.conflictStatus), heldBy(ctx, locks, name, f.verbose)}
 		}
 		return lease, err
 	case received := <-signals:

@@ -40,7 +40,7 @@ func cannotRun(command string, err error) error {
 	}
 	switch {
 	case errors.Is(err, exec.ErrNotFound) && strings.ContainsAny(command, " |;&"):
-		return exitError{exitNotFound, fmt.Errorf("%s: command not found (for shell syntax, run sh -c '...')", command)}
+		return exitError{exitNotFound, fmt.Errorf("%s: command not found (for shell syntax, give -c '...')", command)}
 	case errors.Is(err, exec.ErrNotFound):
 		return exitError{exitNotFound, fmt.Errorf("%s: command not found", command)}
 	case errors.Is(err, fs.ErrNotExist):

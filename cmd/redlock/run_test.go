@@ -19,9 +19,16 @@ func TestUsageErrors(t *testing.T) {
 	s.useNodes(fmt.Sprint("127.0.0.1:", testbed.ReservePort(t)))
 	for line, cause := range map[string]string{
 		"stats":                                "Did you mean this? status",
-		"run job true":                         "NAME -- COMMAND",
-		"run job --":                           "NAME -- COMMAND",
-		"run a b -- true":                      "NAME -- COMMAND",
+		"run":                                  "NAME COMMAND",
+		"run 9":                                "NAME COMMAND",
+		"run job --":                           "NAME COMMAND",
+		"run -c true":                          "NAME COMMAND",
+		"run job -c echo ran":                  "put it in quotes",
+		"run -F job true":                      "renew the lock",
+		"run -u job":                           "redlock break",
+		"run job --bogus true":                 "unknown flag",
+		"run -s -e job true":                   "give one of them",
+		"list --nodes a,b,password=hunter2":    "options of its own",
 		"run --bogus job -- true":              "unknown flag",
 		"run -w soon job -- true":              "give seconds",
 		"run -w -1s job -- true":               "from 0 up",
@@ -157,7 +164,7 @@ func TestRunOfWhatCannotRun(t *testing.T) {
 	must(t, os.WriteFile(s.path("orphan"), []byte("#!/no/such/shell\n"), 0o755))
 	s.occupy("held", "alice") // what can be told beforehand does not wait for the lock
 	s.redlock(127, "run", "held", "--", "no-such-command").says("no-such-command: command not found")
-	s.redlock(127, "run", "held", "--", "ls | wc").says("sh -c")
+	s.redlock(127, "run", "held", "--", "ls | wc").says("-c '...'")
 	s.redlock(127, "run", "held", "--", "./missing")
 	s.redlock(126, "run", "held", "--", "./plain").says("permission denied")
 	s.redlock(126, "run", "held", "--", s.dir)
