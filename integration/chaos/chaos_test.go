@@ -7,31 +7,36 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/internal/history"
+	"github.com/quorum/quorum/redlock/chaostest"
 )
 
 // A short TTL fits many expiries, renewals and guards into a run.
 const processTTL = 500 * time.Millisecond
 
+func onProcesses(t *testing.T) *run {
+	t.Helper()
+	return newRun(t, chaostest.Start(t, paced(processTTL)...))
+}
+
 func TestNetworkFaults(t *testing.T) {
 	t.Parallel()
-	p := startProcesses(t)
-	r := startRun(t, p, guarded(newSeed(t), processTTL))
-	faults := p.networkFaults(r)
+	r := onProcesses(t).begin()
+	faults := r.networkFaults()
 	for _, f := range faults {
 		r.strike(f, minority)
 		r.strike(f, oneOf(r, []scope{majority, allNodes, rolling}))
 	}
-	r.overlap(oneOf(r, faults), p.restart())
+	r.overlap(oneOf(r, faults), chaos.Restart)
 	r.calm()
 	r.finish()
 }
 
 func TestFailingServersAndClients(t *testing.T) {
 	t.Parallel()
-	p := startProcesses(t)
-	r := startRun(t, p, guarded(newSeed(t), processTTL))
-	for _, f := range slices.Concat(p.crashes(), p.refusals()) {
+	r := onProcesses(t).begin()
+	for _, f := range slices.Concat(crashes, r.refusals()) {
 		r.strike(f, oneOf(r, scopes))
 	}
 	for range 2 {
@@ -44,11 +49,12 @@ func TestFailingServersAndClients(t *testing.T) {
 
 func TestEvictingServers(t *testing.T) {
 	t.Parallel()
-	p := startProcesses(t, evicting)
-	r := startRun(t, p, guarded(newSeed(t), processTTL))
+	r := onProcesses(t)
+	evict := r.allowEviction()
+	r.begin()
 	// Few evictions fall within a hold that has a rival ready, so it takes many.
 	for _, s := range slices.Concat(scopes, slices.Repeat([]scope{allNodes}, 12)) {
-		r.strike(p.evict(), s)
+		r.strike(evict, s)
 	}
 	r.finish()
 }
@@ -60,24 +66,37 @@ func TestRestartsBreakExclusionOnlyWithoutTheGuard(t *testing.T) {
 	const ttl = 2 * processTTL
 
 	t.Run("guard off", func(t *testing.T) {
-		p := startProcesses(t)
-		r := startRun(t, p, clientConfig{Seed: newSeed(t), TTL: ttl})
+		verdict := &expectedFailure{TB: t}
+		cluster := chaostest.Start(verdict, chaostest.WithTTL(ttl), chaostest.WithRestartGuard(0))
+		r := newRun(t, cluster).begin()
 		for restarts := 0; !r.check(nil).Broke(history.Exclusion); restarts++ {
 			if restarts == 100 {
 				t.Fatalf("no violation was reported: %v", r.check(nil))
 			}
-			r.strike(p.restart(), allNodes)
+			r.strike(chaos.Restart, allNodes)
 		}
-		t.Logf("reported, as it should be:\n%v", r.check(nil).Err())
+		if cluster.Check(); !verdict.failed {
+			t.Error("chaostest let the violation pass")
+		}
 	})
 	t.Run("guard on", func(t *testing.T) {
-		p := startProcesses(t)
-		r := startRun(t, p, guarded(newSeed(t), ttl))
+		r := newRun(t, chaostest.Start(t, paced(ttl)...)).begin()
 		for range 4 {
-			r.strike(p.restart(), allNodes)
+			r.strike(chaos.Restart, allNodes)
 		}
 		r.finish()
 	})
+}
+
+// expectedFailure keeps a verdict from failing the test.
+type expectedFailure struct {
+	testing.TB
+	failed bool
+}
+
+func (e *expectedFailure) Errorf(format string, args ...any) {
+	e.failed = true
+	e.Logf("reported, as it should be: "+format, args...)
 }
 
 // TestSoak plays rounds of random faults, each on new servers with a new seed.
@@ -99,7 +118,7 @@ func TestSoak(t *testing.T) {
 			for _, count := range result.Holds {
 				holds += count
 			}
-			faults, fenced, lost = faults+len(r.faults), fenced+result.Fenced, lost+result.Lost
+			faults, fenced, lost = faults+len(result.Run().Faults), fenced+result.Fenced, lost+result.Lost
 			violations, stall = violations+len(result.Violations), max(stall, result.LongestStall)
 		})
 	}
@@ -109,18 +128,13 @@ func TestSoak(t *testing.T) {
 
 func soakRound(t *testing.T, deadline time.Time) *run {
 	t.Helper()
-	seed := newSeed(t)
-	var p *processes
-	var servers []fault
-	if seed%3 == 0 {
-		p = startProcesses(t, evicting)
-		servers = append(p.crashes(), p.evict())
-	} else {
-		p = startProcesses(t)
-		servers = append(p.crashes(), p.refusals()...)
+	r := onProcesses(t)
+	servers := slices.Concat(crashes, r.refusals())
+	if r.Seed%3 == 0 {
+		servers = slices.Concat(crashes, []chaos.Fault{r.allowEviction()})
 	}
-	r := startRun(t, p, guarded(seed, processTTL))
-	network := p.networkFaults(r)
+	r.begin()
+	network := r.networkFaults()
 	for step := 0; step < 25 && time.Now().Before(deadline); step++ {
 		switch r.random.IntN(8) {
 		case 0:

@@ -10,12 +10,11 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
+	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/internal/workload"
 	"github.com/quorum/quorum/redlock"
 )
@@ -41,7 +40,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// runClient works until its input is closed, and writes its history as output.
+// runClient works until its input is closed.
 func runClient(encoded string) error {
 	var cfg clientConfig
 	if err := json.Unmarshal([]byte(encoded), &cfg); err != nil {
@@ -59,67 +58,59 @@ func runClient(encoded string) error {
 		return err
 	}
 
+	file, err := os.OpenFile(os.Getenv(history.Variable), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
 	}()
 	workload.Run(ctx, locks, workload.Config{
-		Client: cfg.Name, Seed: cfg.Seed, Workers: 3, TTL: cfg.TTL, Record: history.Lines(os.Stdout),
+		Client: cfg.Name, Seed: cfg.Seed, Workers: 3, TTL: cfg.TTL, Record: history.Lines(file),
 	})
 	return locks.Close()
 }
 
 // client is a test's handle on a client process.
 type client struct {
-	*testbed.Process
+	*chaos.Command
 	t      *testing.T
 	name   string
 	input  io.Closer
 	stderr bytes.Buffer
-	log    history.Log
-	loaded chan error
 }
 
-func startClient(t *testing.T, cfg clientConfig) *client {
+func startClient(t *testing.T, h *chaos.Harness, cfg clientConfig) *client {
 	t.Helper()
-	c := &client{t: t, name: cfg.Name, loaded: make(chan error, 1)}
+	c := &client{t: t, name: cfg.Name}
 	encoded, err := json.Marshal(cfg)
 	must(t, err)
 	self, err := os.Executable()
 	must(t, err)
-	reports, output, err := os.Pipe()
-	must(t, err)
-	defer output.Close()
 
 	cmd := exec.Command(self)
 	cmd.Env = append(os.Environ(), clientVariable+"="+string(encoded), "GORACE=atexit_sleep_ms=0")
-	cmd.Stdout, cmd.Stderr = output, &c.stderr
+	cmd.Stderr = &c.stderr
 	c.input, err = cmd.StdinPipe()
 	must(t, err)
-	c.Process = testbed.Spawn(t, cmd)
-	go func() {
-		defer reports.Close()
-		c.loaded <- c.log.Load(reports)
-	}()
+	c.Command, err = h.Start(cmd)
+	must(t, err)
 	return c
-}
-
-// reported says whether the client, which must still run, has made such a call.
-func (c *client) reported(matches func(history.Call) bool) bool {
-	c.t.Helper()
-	if c.Exited() {
-		c.t.Fatalf("client %s has died:\n%s", c.name, &c.stderr)
-	}
-	return slices.ContainsFunc(c.log.Calls(), matches)
 }
 
 // stop ends the client. Only a panic or a data race makes it write an error.
 func (c *client) stop() {
 	c.t.Helper()
 	_ = c.input.Close()
-	testbed.Eventually(c.t, c.Exited, "client %s to stop", c.name)
-	must(c.t, <-c.loaded)
+	select {
+	case <-c.Exited():
+	case <-time.After(patience):
+		c.t.Fatalf("client %s did not stop", c.name)
+	}
 	if c.stderr.Len() > 0 {
 		c.t.Errorf("client %s:\n%s", c.name, &c.stderr)
 	}

@@ -1,20 +1,18 @@
 #!/usr/bin/env bash
-# Runs a command beside a private copy of docker-compose.yml, whose project name
-# it gets in QUORUM_CHAOS_PROJECT. The containers go when the command ends or
-# is interrupted.
+# Runs a command whose tests start private copies of docker-compose.yml. It gives
+# them an image and free ports, and removes what they leave if they are interrupted.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-project=quorum-chaos-$$
+project=quorum-$$
 built_image=
 child=
-export QUORUM_CHAOS_PROJECT=$project
+export COMPOSE_PROJECT_NAME=$project # the start of each copy's name
 # Clear of the ports of the testbed, of the kernel's own, and of a user's nodes.
 export REDIS_PORT_PREFIX=${REDIS_PORT_PREFIX:-$((3000 + $$ % 270))}
 
 compose=(docker compose)
 "${compose[@]}" version &>/dev/null || compose=(docker-compose)
-compose+=(--project-name "$project")
 
 # The machine's own server and client, with the libraries that they load.
 build_image() {
@@ -26,6 +24,12 @@ build_image() {
 		docker import --change "ENV PATH=$(dirname $programs | paste -sd :)" --change 'WORKDIR /data' - "$1" >/dev/null
 }
 
+# The ids in a listing that belong to this run's copies.
+leftovers() {
+	"$@" --format '{{.ID}} {{.Label "com.docker.compose.project"}}' |
+		awk -v prefix="$project-chaos-" 'index($2, prefix) == 1 { print $1 }'
+}
+
 clean_up() {
 	trap '' INT TERM HUP
 	set +e
@@ -33,11 +37,12 @@ clean_up() {
 		kill -KILL -- "-$child" 2>/dev/null
 		wait "$child" 2>/dev/null
 	fi
-	# The label covers the nodes that the tests start, too.
-	for id in $(docker ps --all --quiet --filter "label=com.docker.compose.project=$project"); do
+	for id in $(leftovers docker ps --all); do
 		docker rm --force --volumes "$id" >/dev/null
 	done
-	"${compose[@]}" down
+	for id in $(leftovers docker network ls); do
+		docker network rm "$id" >/dev/null
+	done
 	[[ -z $built_image ]] || docker rmi "$built_image" >/dev/null
 	rm -rf "$scratch"
 }
@@ -69,5 +74,4 @@ if [[ -z ${REDIS_IMAGE:-} && $(uname) == Linux ]] && command -v redis-server >/d
 	export REDIS_IMAGE=$built_image
 fi
 
-"${compose[@]}" up --detach
 run "$@"

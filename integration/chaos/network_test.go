@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/internal/testing/testbed"
 )
@@ -25,45 +26,53 @@ var garbage = []string{
 
 // networkFault makes a fault of what can be done to one proxy. At each node it
 // may spare some clients, so that they differ on which nodes are up.
-func (p *processes) networkFault(random *rand.Rand, what string, inject func(*testbed.Proxy)) fault {
-	return fault{what, history.Unreachable, func(nodes []int) func() {
-		var struck testbed.Proxies
-		for _, node := range nodes {
-			for _, seat := range random.Perm(clientCount)[:1+random.IntN(clientCount)] {
-				inject(p.proxies[seat][node])
-				struck = append(struck, p.proxies[seat][node])
-			}
+func (r *run) networkFault(name string, inject func(*testbed.Proxy, *rand.Rand)) chaos.Fault {
+	// Nodes are struck at the same time, so each draws from a source of its own.
+	var sources [nodeCount]*rand.Rand
+	for node := range sources {
+		sources[node] = rand.New(rand.NewPCG(r.random.Uint64(), 0))
+	}
+	return chaos.Fault{Name: name, Effect: history.Unreachable, Inject: func(h *chaos.Harness, node int) (func() error, error) {
+		random := sources[node]
+		for _, seat := range random.Perm(clientCount)[:1+random.IntN(clientCount)] {
+			inject(r.routes[seat][node], random)
 		}
-		return struck.Heal
+		return func() error { h.EachProxy(node, (*testbed.Proxy).Heal); return nil }, nil
 	}}
 }
 
-func (p *processes) networkFaults(r *run) []fault {
-	with := func(what string, inject func(*testbed.Proxy)) fault { return p.networkFault(r.random, what, inject) }
-	return []fault{
-		with("delay", func(proxy *testbed.Proxy) {
-			proxy.Delay(testbed.Requests, time.Duration(r.random.Int64N(int64(r.config.TTL/6))))
-			proxy.Delay(testbed.Replies, time.Duration(r.random.Int64N(int64(r.config.TTL/6))))
+func (r *run) networkFaults() []chaos.Fault {
+	plain := func(name string, inject func(*testbed.Proxy)) chaos.Fault {
+		return r.networkFault(name, func(proxy *testbed.Proxy, _ *rand.Rand) { inject(proxy) })
+	}
+	return []chaos.Fault{
+		plain("partition", func(proxy *testbed.Proxy) { proxy.Silence(testbed.BothWays) }),
+		plain("silent requests", func(proxy *testbed.Proxy) { proxy.Silence(testbed.Requests) }),
+		plain("silent replies", func(proxy *testbed.Proxy) { proxy.Silence(testbed.Replies) }),
+		plain("late requests", func(proxy *testbed.Proxy) { proxy.Hold(testbed.Requests) }),
+		plain("late SETs", func(proxy *testbed.Proxy) { proxy.Always("SET", testbed.Stall) }),
+		plain("refused connections", (*testbed.Proxy).Refuse),
+		r.networkFault("delay", func(proxy *testbed.Proxy, random *rand.Rand) {
+			proxy.Delay(testbed.Requests, time.Duration(random.Int64N(int64(r.TTL/6))))
+			proxy.Delay(testbed.Replies, time.Duration(random.Int64N(int64(r.TTL/6))))
 		}),
-		with("partition", func(proxy *testbed.Proxy) { proxy.Silence(testbed.BothWays) }),
-		with("silent requests", func(proxy *testbed.Proxy) { proxy.Silence(testbed.Requests) }),
-		with("silent replies", func(proxy *testbed.Proxy) { proxy.Silence(testbed.Replies) }),
-		with("late requests", func(proxy *testbed.Proxy) { proxy.Hold(testbed.Requests) }),
-		with("late SETs", func(proxy *testbed.Proxy) { proxy.Always("SET", testbed.Stall) }),
-		with("refused connections", (*testbed.Proxy).Refuse),
-		with("lost replies", func(proxy *testbed.Proxy) { proxy.Intercept(sometimes(r, testbed.LoseReply)) }),
-		with("resets mid-pipeline", func(proxy *testbed.Proxy) { proxy.Intercept(sometimes(r, testbed.Sever)) }),
-		with("garbage", func(proxy *testbed.Proxy) {
-			proxy.Inject(oneOf(r, garbage))
-			proxy.Intercept(sometimes(r, testbed.Answer(oneOf(r, garbage))))
+		r.networkFault("lost replies", func(proxy *testbed.Proxy, random *rand.Rand) {
+			proxy.Intercept(sometimes(random, testbed.LoseReply))
+		}),
+		r.networkFault("resets mid-pipeline", func(proxy *testbed.Proxy, random *rand.Rand) {
+			proxy.Intercept(sometimes(random, testbed.Sever))
+		}),
+		r.networkFault("garbage", func(proxy *testbed.Proxy, random *rand.Rand) {
+			proxy.Inject(garbage[random.IntN(len(garbage))])
+			proxy.Intercept(sometimes(random, testbed.Answer(garbage[random.IntN(len(garbage))])))
 		}),
 	}
 }
 
 // sometimes applies an action to one command in four.
-func sometimes(r *run, action testbed.Action) func([]string) testbed.Action {
+func sometimes(seeds *rand.Rand, action testbed.Action) func([]string) testbed.Action {
 	var mu sync.Mutex
-	random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
+	random := rand.New(rand.NewPCG(seeds.Uint64(), 0))
 	return func([]string) testbed.Action {
 		mu.Lock()
 		defer mu.Unlock()

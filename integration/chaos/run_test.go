@@ -3,65 +3,63 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
+	"github.com/gomodule/redigo/redis"
+
+	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/internal/testing/testbed"
+	"github.com/quorum/quorum/redlock/chaostest"
 )
 
 const (
-	nodeCount   = 5
+	nodeCount   = chaos.NodeCount
 	clientCount = 3
 	// grantWithin leaves room for a machine that is busy with other tests.
 	grantWithin = 3 * time.Second
-	// longestQueueEntry is how long a waiter's entry can outlast a short TTL.
-	longestQueueEntry = 1500 * time.Millisecond
+	// patience bounds a wait that only a failing test uses up.
+	patience = 30 * time.Second
+	// A waiter's entry on the nodes lasts at least this long, however short the TTL.
+	shortestQueueEntry = 1500 * time.Millisecond
 )
 
-// A stage is the nodes on which a run takes place.
-type stage interface {
-	// addresses returns the way to the nodes for the client in a seat.
-	addresses(seat int) []string
-	keys(node int) []string
-}
-
-// run drives clients on a stage, and keeps the record of the faults.
+// run drives clients on a cluster. Each seat has a route of its own to the nodes.
 type run struct {
-	t       *testing.T
-	stage   stage
-	config  clientConfig
-	random  *rand.Rand
-	faults  []history.Fault
-	seats   [clientCount]*client // the clients that are alive
-	clients []*client            // all that there have been
+	*chaos.Harness
+	t      *testing.T
+	random *rand.Rand
+	routes [clientCount]chaos.Route
+	// vary, if it is set, changes the configuration of each new client.
+	vary func(*clientConfig)
+
+	seats      [clientCount]*client
+	started    int
+	longestTTL time.Duration
 }
 
-func newSeed(t *testing.T) uint64 {
+// paced gives a cluster a TTL, and a guard of the same length.
+func paced(ttl time.Duration, more ...chaostest.Option) []chaostest.Option {
+	return append([]chaostest.Option{chaostest.WithTTL(ttl), chaostest.WithRestartGuard(ttl)}, more...)
+}
+
+func newRun(t *testing.T, cluster *chaostest.Cluster) *run {
 	t.Helper()
-	text := os.Getenv("QUORUM_CHAOS_SEED")
-	if text == "" {
-		return rand.Uint64N(1e9)
+	r := &run{Harness: chaos.Of(cluster), t: t}
+	r.random = rand.New(rand.NewPCG(r.Seed, 1))
+	for seat := range r.routes {
+		var err error
+		r.routes[seat], err = r.NewRoute()
+		must(t, err)
 	}
-	seed, err := strconv.ParseUint(text, 10, 64)
-	must(t, err)
-	return seed
+	return r
 }
 
-func guarded(seed uint64, ttl time.Duration) clientConfig {
-	return clientConfig{Seed: seed, TTL: ttl, Guard: ttl}
-}
-
-// startRun returns once the clients are at work.
-func startRun(t *testing.T, s stage, config clientConfig) *run {
-	t.Helper()
-	r := &run{t: t, stage: s, config: config, random: rand.New(rand.NewPCG(config.Seed, 0))}
-	t.Logf("seed %d", config.Seed)
-	start := time.Now()
-	r.faults = []history.Fault{{What: "start", Effect: history.Forgetful, Nodes: r.pick(nodeCount), From: start, To: start}}
+// begin returns once the clients are at work.
+func (r *run) begin() *run {
+	r.t.Helper()
 	for seat := range r.seats {
 		r.startClient(seat)
 	}
@@ -70,10 +68,27 @@ func startRun(t *testing.T, s stage, config clientConfig) *run {
 }
 
 func (r *run) startClient(seat int) {
-	config := r.config
-	config.Name, config.Nodes = fmt.Sprint("c", len(r.clients)), r.stage.addresses(seat)
-	r.seats[seat] = startClient(r.t, config)
-	r.clients = append(r.clients, r.seats[seat])
+	r.t.Helper()
+	config := clientConfig{Name: fmt.Sprint("c", r.started), Seed: r.Seed, Nodes: r.routes[seat].URLs(), TTL: r.TTL, Guard: r.Guard}
+	if r.vary != nil {
+		r.vary(&config)
+	}
+	r.seats[seat] = startClient(r.t, r.Harness, config)
+	r.started, r.longestTTL = r.started+1, max(r.longestTTL, config.TTL)
+}
+
+// reported says whether a client, which must still run, has made such a call.
+func (r *run) reported(c *client, matches func(*history.Call) bool) bool {
+	r.t.Helper()
+	select {
+	case <-c.Exited():
+		r.t.Fatalf("client %s has died:\n%s", c.name, &c.stderr)
+	default:
+	}
+	log, err := r.Log()
+	must(r.t, err)
+	_, found := log.Last(func(call *history.Call) bool { return call.ID.Client == c.name && matches(call) })
+	return found
 }
 
 // awaitGrants waits until each client has been granted another lock. The
@@ -83,8 +98,8 @@ func (r *run) awaitGrants(when string) {
 	since := time.Now()
 	for _, c := range r.seats {
 		testbed.Eventually(r.t, func() bool {
-			return c.reported(func(call history.Call) bool { return call.Granted.After(since) })
-		}, "a grant to client %s %s; faults so far: %v", c.name, when, r.faults)
+			return r.reported(c, func(call *history.Call) bool { return call.Granted.After(since) })
+		}, "a grant to client %s %s", c.name, when)
 	}
 }
 
@@ -94,7 +109,7 @@ func (r *run) awaitHolder() (seat int) {
 	since := time.Now()
 	testbed.Eventually(r.t, func() bool {
 		seat = (seat + 1) % clientCount
-		return r.seats[seat].reported(func(call history.Call) bool { return call.Alive.After(since) && call.Ended.IsZero() })
+		return r.reported(r.seats[seat], func(call *history.Call) bool { return call.Alive.After(since) && call.Ended.IsZero() })
 	}, "a holder")
 	return seat
 }
@@ -106,18 +121,15 @@ func (r *run) pick(count int) []int {
 
 // linger lets a fault last: often less than a lease can bear, sometimes more.
 func (r *run) linger() {
-	time.Sleep(time.Duration(r.random.Float64() * 1.5 * float64(r.config.TTL)))
+	time.Sleep(time.Duration(r.random.Float64() * 1.5 * float64(r.TTL)))
 }
 
 // check judges the run so far.
 func (r *run) check(keys [][]string) *history.Result {
-	record := history.Run{
-		Seed: r.config.Seed, Nodes: nodeCount, TTL: r.config.TTL, Guard: r.config.Guard,
-		GrantWithin: grantWithin, Faults: r.faults, Keys: keys,
-	}
-	for _, c := range r.clients {
-		record.Calls = append(record.Calls, c.log.Calls()...)
-	}
+	r.t.Helper()
+	record, err := r.Record(false)
+	must(r.t, err)
+	record.TTL, record.GrantWithin, record.Keys = r.longestTTL, grantWithin, keys
 	return record.Check()
 }
 
@@ -127,10 +139,12 @@ func (r *run) finish() *history.Result {
 	for _, c := range r.seats {
 		c.stop()
 	}
-	time.Sleep(max(r.config.TTL, longestQueueEntry) + r.config.TTL)
+	time.Sleep(max(r.longestTTL, shortestQueueEntry) + r.TTL)
 	keys := make([][]string, nodeCount)
 	for node := range keys {
-		keys[node] = r.stage.keys(node)
+		var err error
+		keys[node], err = redis.Strings(r.Node(node).Do("KEYS", "*"))
+		must(r.t, err)
 	}
 	result := r.check(keys)
 	if err := result.Err(); err != nil {

@@ -37,15 +37,15 @@ var (
 		return nil, h.members[node].flush()
 	}}
 	Cut = Fault{"cut", history.Unreachable, func(h *Harness, node int) (func() error, error) {
-		h.eachProxy(node, func(p *proxy.Proxy) { p.Silence(proxy.BothWays) })
-		return func() error { h.eachProxy(node, (*proxy.Proxy).Heal); return nil }, nil
+		h.EachProxy(node, func(p *proxy.Proxy) { p.Silence(proxy.BothWays) })
+		return func() error { h.EachProxy(node, (*proxy.Proxy).Heal); return nil }, nil
 	}}
 	// Delay gives each node another round trip, from a fiftieth to a tenth of the
 	// TTL. So some answer within the default node timeout, and some do not.
 	Delay = Fault{"delay", history.Unreachable, func(h *Harness, node int) (func() error, error) {
 		oneWay := h.TTL / 100 * time.Duration(1+node%NodeCount)
-		h.eachProxy(node, func(p *proxy.Proxy) { p.Delay(proxy.BothWays, oneWay) })
-		return func() error { h.eachProxy(node, func(p *proxy.Proxy) { p.Delay(proxy.BothWays, 0) }); return nil }, nil
+		h.EachProxy(node, func(p *proxy.Proxy) { p.Delay(proxy.BothWays, oneWay) })
+		return func() error { h.EachProxy(node, func(p *proxy.Proxy) { p.Delay(proxy.BothWays, 0) }); return nil }, nil
 	}}
 	// Freeze stands for [Harness.FreezeHolder] in a list of faults. It strikes no node.
 	Freeze = Fault{Name: "freeze", Effect: history.Paused}

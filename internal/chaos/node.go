@@ -84,17 +84,18 @@ func (h *Harness) Move(node int, to Node) {
 	m.mu.Lock()
 	m.node, m.killed, m.paused = to, false, false
 	m.mu.Unlock()
-	h.eachProxy(node, func(p *proxy.Proxy) { p.Retarget(to.Addr()) })
+	h.EachProxy(node, func(p *proxy.Proxy) { p.Retarget(to.Addr()) })
 }
 
 // revive starts a node if it is killed, and follows it to its new address.
 func (h *Harness) revive(node int) error {
 	err := h.members[node].setKilled(false)
-	h.eachProxy(node, func(p *proxy.Proxy) { p.Retarget(h.Node(node).Addr()) })
+	h.EachProxy(node, func(p *proxy.Proxy) { p.Retarget(h.Node(node).Addr()) })
 	return err
 }
 
-func (h *Harness) eachProxy(node int, do func(*proxy.Proxy)) {
+// EachProxy visits the proxies before a node, on every route.
+func (h *Harness) EachProxy(node int, do func(*proxy.Proxy)) {
 	for _, route := range snapshot(h, &h.routes) {
 		do(route[node])
 	}
