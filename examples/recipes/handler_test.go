@@ -23,7 +23,8 @@ import (
 func documents(t *testing.T) *sql.DB {
 	db := must(sql.Open("ramsql", uuid.NewString()))
 	t.Cleanup(func() { _ = db.Close() })
-	must(db.Exec(`CREATE TABLE documents (id TEXT PRIMARY KEY, body TEXT, fence BIGINT)`))
+	// No primary key: the index of ramsql fails the pointer checks of -race.
+	must(db.Exec(`CREATE TABLE documents (id TEXT, body TEXT, fence BIGINT)`))
 	must(db.Exec(`INSERT INTO documents (id, body, fence) VALUES ('a', 'first', 0)`))
 	return db
 }
