@@ -21,8 +21,8 @@ type overrunJudge struct {
 	holds []*Call
 
 	// These are filled in on first use.
-	fenced   bool            // some hold of the name had a token
-	careless map[string]bool // the clients that finished a hold of the name without one
+	fenced bool // some hold of the name had a token
+	habits map[string]int // by client: its holds with a token, less those finished in time without
 }
 
 func (j *overrunJudge) judge(c, next *Call) {
@@ -49,18 +49,22 @@ func (j *overrunJudge) judge(c, next *Call) {
 }
 
 // usesTokens reports whether the client would have had a token, had its lease
-// lasted. A request for a token that fails leaves no trace in the history.
+// lasted. A request for a token that fails leaves no trace in the history, so
+// this goes by the client's other holds of the name, or else by other clients'.
 func (j *overrunJudge) usesTokens(client string) bool {
-	if j.careless == nil {
-		j.careless = map[string]bool{}
+	if j.habits == nil {
+		j.habits = map[string]int{}
 		for _, c := range j.holds {
-			j.fenced = j.fenced || c.Fence != 0
-			if c.Kind == Exclusive && c.Fence == 0 && !c.Unlocked.IsZero() && !c.Unlocked.After(c.LeaseEnd()) && !j.res.disturbed(c.lease()) {
-				j.careless[c.ID.Client] = true
+			switch {
+			case c.Fence != 0:
+				j.fenced = true
+				j.habits[c.ID.Client]++
+			case c.Kind == Exclusive && !c.Lost && c.Unlocked.Equal(c.LeaseEnd()):
+				j.habits[c.ID.Client]--
 			}
 		}
 	}
-	return j.fenced && !j.careless[client]
+	return j.fenced && j.habits[client] >= 0
 }
 
 // wokeFromPause reports whether the holder was paused when its lease ended, and
