@@ -99,6 +99,13 @@ func TestChildrenFromBeforeTheCommandAreLeftAlone(t *testing.T) {
 	}
 }
 
+func TestCommandInheritsNothingOfTheGuards(t *testing.T) {
+	s := newSite(t)
+	const show = "ls /proc/self/fd; env | grep -v ^REDLOCK_ | sort"
+	direct := s.prepare("sh", "-c", show).launch().wantExit(0)
+	s.redlock(0, "run", "job", "-c", show).prints(direct.stdout.String())
+}
+
 func TestStoppedGuardIsContinued(t *testing.T) {
 	s := newSite(t)
 	s.redlock(7, "run", "job", "--", "sh", "-c", "kill -STOP $PPID; exit 7")

@@ -47,7 +47,7 @@ Exit status: the command's own, or 128 + its signal; 1 held; 64 usage;
   redlock run -n --min-hold 5m nightly -- ./report.sh
   redlock run -w 30 --limit 4 encoders -c 'encode "$REDLOCK_SLOT"'`,
 		Args: func(cmd *cobra.Command, args []string) error { return f.readArgs(cmd.Flags(), args) },
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), nodes, f.name, f.argv) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), nodes) },
 	}
 	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveDefault)
 	flags := cmd.Flags()
@@ -69,7 +69,7 @@ Exit status: the command's own, or 128 + its signal; 1 held; 64 usage;
 	return cmd
 }
 
-func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv []string) error {
+func (f *runFlags) run(ctx context.Context, nodes *connection) error {
 	if f.shared && f.exclusive || f.semaphore && (f.shared || f.exclusive) {
 		return usagef("-s, -x and --limit are different kinds of lock: give one of them")
 	}
@@ -82,13 +82,13 @@ func (f *runFlags) run(ctx context.Context, nodes *connection, name string, argv
 		return err
 	}
 	// A mistyped command must not wait for the lock, or use up a minimum hold.
-	path, err := exec.LookPath(argv[0])
+	path, err := exec.LookPath(f.argv[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		_ = locks.Close()
-		return cannotRun(argv[0], err)
+		return cannotRun(f.argv[0], err)
 	}
 
-	err = f.hold(ctx, locks, supervisor, name, supervise.Command{Path: path, Args: argv})
+	err = f.hold(ctx, locks, supervisor, f.name, supervise.Command{Path: path, Args: f.argv})
 	_ = locks.Close()
 	if killed, ok := errors.AsType[signalledError](err); ok && !errors.Is(err, redlock.ErrLost) {
 		killed.PassOn()
