@@ -87,9 +87,11 @@ func Write(w io.Writer, c Call) error {
 }
 
 func (l *line) parse(text []byte) error {
-	*l = line{}
-	if err := json.Unmarshal(text, l); err != nil {
-		return err
+	if *l = (line{}); !l.scan(string(text)) {
+		*l = line{}
+		if err := json.Unmarshal(text, l); err != nil {
+			return err
+		}
 	}
 	for _, m := range [...]micros{l.Asked, l.Granted, l.Alive, l.Until, l.Ended, l.Unlocked} {
 		if m != 0 && (m < minMicros || m > maxMicros) {
@@ -112,7 +114,7 @@ func (l *line) parse(text []byte) error {
 // addTo merges the line into a call. The goroutines of a client may write their
 // lines in any order, so the result does not depend on it.
 func (l *line) addTo(c *Call) {
-	c.ID = ID{l.Client, l.ID}
+	c.ID = cmp.Or(c.ID, ID{l.Client, l.ID})
 	if l.Parent != 0 {
 		c.Parent = ID{l.Client, l.Parent}
 	}

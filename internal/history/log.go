@@ -25,8 +25,8 @@ const (
 type Log struct {
 	mu       sync.Mutex
 	calls    []*Call
-	index    map[ID]*Call
-	attempts map[string]Call // the last at each name
+	index    map[string]map[int]*Call // by client and number
+	attempts map[string]Call          // the last at each name
 	torn     int
 
 	loading  sync.Mutex // guards the rest
@@ -44,13 +44,18 @@ func (l *Log) Record(c Call) {
 }
 
 func (l *Log) call(id ID) *Call {
-	c := l.index[id]
+	if l.index == nil {
+		l.index = map[string]map[int]*Call{}
+	}
+	numbered := l.index[id.Client]
+	if numbered == nil {
+		numbered = map[int]*Call{}
+		l.index[id.Client] = numbered
+	}
+	c := numbered[id.Seq]
 	if c == nil {
-		if l.index == nil {
-			l.index = map[ID]*Call{}
-		}
 		c = new(Call)
-		l.index[id], l.calls = c, append(l.calls, c)
+		numbered[id.Seq], l.calls = c, append(l.calls, c)
 	}
 	return c
 }

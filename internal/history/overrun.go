@@ -21,7 +21,7 @@ type overrunJudge struct {
 	holds []*Call
 
 	// These are filled in on first use.
-	fenced bool // some hold of the name had a token
+	fenced bool           // some hold of the name had a token
 	habits map[string]int // by client: its holds with a token, less those finished in time without
 }
 

@@ -68,6 +68,7 @@ func (res *Result) checkCapacity(c *Call) {
 func (res *Result) checkFencing(name string, holds []*Call) {
 	var last *Call
 	first := map[ID]*Call{} // by outer hold: the first of its leases to have the token
+	reentered := slices.ContainsFunc(holds, func(c *Call) bool { return c.Parent != ID{} })
 	for _, c := range holds {
 		if c.Fence == 0 || !c.held() {
 			continue
@@ -82,6 +83,8 @@ func (res *Result) checkFencing(name string, holds []*Call) {
 		if last != nil && c.Fence <= last.Fence {
 			res.violateAt(Fencing, name, c.lease(), fmt.Sprintf("the token of %q went from %d to %d", name, last.Fence, c.Fence), last, c)
 		}
-		first[outer], last = c, c
+		if last = c; reentered {
+			first[outer] = c
+		}
 	}
 }
