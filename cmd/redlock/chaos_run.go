@@ -26,22 +26,22 @@ type chaosRun struct {
 	start   time.Time
 }
 
-// chaosInterruption is the cause of a run that a signal ended.
-type chaosInterruption struct{ signal syscall.Signal }
+// chaosInterruptedError is the cause of a run that a signal ended.
+type chaosInterruptedError struct{ signal syscall.Signal }
 
-func (i chaosInterruption) Error() string { return "the run was interrupted" }
+func (i chaosInterruptedError) Error() string { return "the run was interrupted" }
 
 func (r *chaosRun) run(ctx context.Context) error {
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	go func() { interrupt(chaosInterruption{(<-signals).(syscall.Signal)}) }()
+	go func() { interrupt(chaosInterruptedError{(<-signals).(syscall.Signal)}) }()
 	// A reader that leaves, as head(1) does, must not end the tool before its clean-up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	err := r.stageAndJudge(ctx)
-	if interruption, ok := errors.AsType[chaosInterruption](context.Cause(ctx)); ok {
+	if interruption, ok := errors.AsType[chaosInterruptedError](context.Cause(ctx)); ok {
 		return exitError{exitSignalled + int(interruption.signal), err}
 	}
 	return err

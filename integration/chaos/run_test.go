@@ -41,8 +41,8 @@ type run struct {
 }
 
 // paced gives a cluster a TTL, and a guard of the same length.
-func paced(ttl time.Duration, more ...chaostest.Option) []chaostest.Option {
-	return append([]chaostest.Option{chaostest.WithTTL(ttl), chaostest.WithRestartGuard(ttl)}, more...)
+func paced(ttl time.Duration) []chaostest.Option {
+	return []chaostest.Option{chaostest.WithTTL(ttl), chaostest.WithRestartGuard(ttl)}
 }
 
 func newRun(t *testing.T, cluster *chaostest.Cluster) *run {

@@ -124,7 +124,7 @@ func (l *Log) load(r io.Reader) error {
 		if err := l.add(block[:end]); err != nil {
 			return err
 		}
-		switch l.partial = append(block[:0], block[end:]...); {
+		switch l.partial = block[:copy(block, block[end:])]; {
 		case len(l.partial) > maxLine:
 			return fmt.Errorf("line %d of the history is longer than %d bytes", l.lines+1, maxLine)
 		case errors.Is(err, io.EOF):
