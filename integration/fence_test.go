@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -29,7 +28,7 @@ func fenceOf(t *testing.T, lease *redlock.Lease) uint64 {
 func onFirstRead(proxy *testbed.Proxy, action testbed.Action) {
 	var done atomic.Bool
 	proxy.Intercept(func(command []string) testbed.Action {
-		if isScript(command, script.ReadFence) && !done.Swap(true) {
+		if isScript(command, "fence") && !done.Swap(true) {
 			return action
 		}
 		return testbed.Forward
@@ -91,7 +90,7 @@ func TestSecondRoundCountsOnlyTheNodesOfTheFirst(t *testing.T) {
 	onFirstRead(proxies[2], busy)
 	var raised atomic.Bool
 	proxies[0].Intercept(func(command []string) testbed.Action {
-		if raised.CompareAndSwap(false, isScript(command, script.RaiseFence)); raised.Load() {
+		if raised.CompareAndSwap(false, isScript(command, "fence")); raised.Load() {
 			return busy
 		}
 		return testbed.Forward
@@ -109,7 +108,7 @@ func TestSecondRoundCountsOnlyTheConnectionsOfTheFirst(t *testing.T) {
 	lease := lockEverywhere(t, c, servers, "name")
 	onFirstRead(proxies[1], testbed.Stall)
 	proxies[2].Intercept(func(command []string) testbed.Action {
-		if isScript(command, script.ReadFence) {
+		if isScript(command, "fence") {
 			return busy
 		}
 		return testbed.Forward

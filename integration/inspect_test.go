@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -132,7 +131,7 @@ func TestForcedReleaseSwapsOnlyTheTokenThatItSaw(t *testing.T) {
 	proxy := servers.Proxies()[0]
 	lock(t, connect(t, servers.URLs(), steady...), "name")
 	proxy.Intercept(func(command []string) testbed.Action {
-		if isScript(command, script.Break) {
+		if isScript(command, "force") {
 			occupy(servers, "name")
 		}
 		return testbed.Forward

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/clock"
-	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -38,8 +38,8 @@ func awaitSubscriber(t *testing.T, servers testbed.Servers) {
 	}, "a subscriber on every node")
 }
 
-func isScript(command []string, s *script.Script) bool {
-	return len(command) > 1 && (command[1] == s.Source || command[1] == s.Digest)
+func isScript(command []string, name string) bool {
+	return len(command) > 1 && protocol.ScriptName(command[1]) == name
 }
 
 // tally counts the commands that match, and lets them pass.
@@ -116,7 +116,7 @@ func TestReleaseWakesTheNextWaiterByMessage(t *testing.T) {
 		var blinded atomic.Int64
 		for _, proxy := range proxies {
 			proxy.Intercept(func(command []string) testbed.Action {
-				if !isScript(command, script.Wait) {
+				if !isScript(command, "wait") {
 					return testbed.Forward
 				}
 				blinded.Add(1)
@@ -179,7 +179,7 @@ func TestMarkerIsNoVote(t *testing.T) {
 	var attempts atomic.Int64
 	for _, proxy := range proxies[1:] {
 		proxy.Intercept(func(command []string) testbed.Action {
-			if !isScript(command, script.Take) || attempts.Add(1) > 4 {
+			if !isScript(command, "take_turn") || attempts.Add(1) > 4 {
 				return testbed.Forward
 			}
 			tokens.Store(command[5], true)
@@ -278,7 +278,7 @@ func TestWaiterThatReachesOnlyAMinorityLeavesItsQueue(t *testing.T) {
 	waiting := asWriter.later(t, connect(t, proxies.Addrs()))
 	awaitWaiters(t, c, "name", 1)
 
-	left := tally(proxies[0], func(command []string) bool { return isScript(command, script.Leave) })
+	left := tally(proxies[0], func(command []string) bool { return isScript(command, "leave") })
 	proxies[1].Refuse()
 	proxies[2].Refuse()
 	testbed.Eventually(t, func() bool { return left.Load() > 0 }, "the waiter to withdraw")
@@ -296,7 +296,7 @@ func TestReleaseBetweenRefusalAndQueueingIsNotMissed(t *testing.T) {
 	holder := lock(t, connect(t, servers.URLs(), steady...), "name")
 	var stalled atomic.Bool
 	proxy.Intercept(func(command []string) testbed.Action {
-		if command[0] == "SUBSCRIBE" || isScript(command, script.Wait) {
+		if command[0] == "SUBSCRIBE" || isScript(command, "wait") {
 			stalled.Store(true)
 			return testbed.Stall
 		}

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quorum/quorum/internal/script"
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
 )
@@ -111,7 +110,7 @@ func TestUnlockEndsTheContextBeforeItReleases(t *testing.T) {
 		select {
 		case <-done:
 		default:
-			if isScript(command, script.Release) {
+			if isScript(command, "release") {
 				t.Error("the release left while the context was live")
 			}
 		}

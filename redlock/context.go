@@ -2,7 +2,8 @@ package redlock
 
 import "context"
 
-// FromContext returns the nearest lease that ctx descends from, or nil.
+// FromContext returns the nearest lease that ctx descends from, or nil. The
+// methods of a nil lease give [ErrInvalid].
 func FromContext(ctx context.Context) *Lease {
 	lease, _ := ctx.Value(nearestKey{}).(*Lease)
 	return lease
@@ -15,6 +16,11 @@ func FromContext(ctx context.Context) *Lease {
 // Its Err and Done read the clock, so a process that was paused past the lease's
 // validity sees the loss at its first look.
 func (l *Lease) Context() context.Context {
+	if !l.isReal() {
+		ctx, cancel := context.WithCancelCause(context.Background())
+		cancel(errNoLease)
+		return ctx
+	}
 	// Made on demand, since many callers only lock and unlock.
 	l.making.Do(func() { l.ctx = l.newContext(context.WithoutCancel(l.values)) })
 	return l.ctx
@@ -26,6 +32,8 @@ type leaseContext struct {
 	cancel context.CancelCauseFunc
 	parent context.Context
 	lease  *Lease
+	// sibling is the lease's previous context. It never changes.
+	sibling *leaseContext
 }
 
 type (
@@ -41,7 +49,7 @@ func (l *Lease) newContext(parent context.Context) *leaseContext {
 	c := &leaseContext{parent: parent, lease: l}
 	c.Context, c.cancel = context.WithCancelCause(parent)
 	l.hold.mu.Lock()
-	l.contexts = append(l.contexts, c)
+	c.sibling, l.contexts = l.contexts, c
 	cause := l.cause
 	l.hold.mu.Unlock()
 	if cause != nil {
@@ -50,13 +58,10 @@ func (l *Lease) newContext(parent context.Context) *leaseContext {
 	return c
 }
 
-// cancelContexts is for a lease that has its cause. It cancels outside the
-// mutex, because cancelling looks at the parent, which may be of the same hold.
-func (l *Lease) cancelContexts() {
-	l.hold.mu.Lock()
-	contexts, cause := l.contexts, l.cause
-	l.hold.mu.Unlock()
-	for _, c := range contexts {
+// cancelAll cancels c, which may be nil, and its siblings. It must run outside the
+// hold's mutex, because cancelling looks at the parent, which may be of the same hold.
+func (c *leaseContext) cancelAll(cause error) {
+	for ; c != nil; c = c.sibling {
 		c.cancel(cause)
 	}
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/quorum/quorum/internal/alarm"
 	"github.com/quorum/quorum/internal/node"
+	"github.com/quorum/quorum/internal/outbox"
 	"github.com/quorum/quorum/internal/queue"
-	"github.com/quorum/quorum/internal/vote"
 	"github.com/quorum/quorum/pool"
 )
 
@@ -28,17 +28,23 @@ const (
 // A Coordinator takes locks on one set of nodes. It is safe for concurrent use,
 // and fastest when the whole process shares it.
 type Coordinator struct {
-	config
+	config   config
 	nodes    *node.Cluster
-	lines    *queue.Lines
+	lines    *queue.Lines[*hold]
 	schedule *alarm.Schedule
-	gate     gate
-	renewals atomic.Int32 // that the watchdog has open
+	renewer  *renewer
+	events   outbox.Outbox
+	logs     outbox.Outbox
 
+	lastFence    atomic.Int64              // the highest counter, time or token that fencing has met
 	warmUpLogged atomic.Pointer[time.Time] // the end of the last warm-up that was logged
 
-	closing sync.Once
-	closed  chan struct{}
+	stage   atomic.Int32
+	busy    atomic.Int64  // attempts and holds that have not ended
+	closing chan struct{} // closed when the stage leaves open
+	idle    chan struct{} // closed when, after that, nothing is busy
+	closed  chan struct{} // closed when Close has finished
+	idling  sync.Once
 }
 
 // Dial returns a coordinator for the independent masters at urls, in any form
@@ -100,59 +106,49 @@ func start(endpoints []node.Endpoint, config config) (*Coordinator, error) {
 	if len(endpoints) == 0 {
 		return nil, invalidf("nodes: there are none")
 	}
-	c := &Coordinator{config: config, schedule: alarm.NewSchedule(config.clock), closed: make(chan struct{})}
-	c.gate = gate{inside: make(chan struct{}, maxPolls), closed: c.closed}
-	var votingAge time.Duration
-	if c.guard > 0 {
-		votingAge = c.guard + c.drift.Drift(c.guard)
+	c := &Coordinator{
+		config: config, schedule: alarm.NewSchedule(config.clock), renewer: newRenewer(),
+		closing: make(chan struct{}), idle: make(chan struct{}), closed: make(chan struct{}),
 	}
 	c.nodes = node.Connect(endpoints, node.Config{
-		Clock: c.clock, Guard: votingAge, Timeout: c.nodeTimeout, ConnectTimeout: c.connectTimeout,
-		SidePrefix: c.key(reservedPrefix), OnChange: c.nodeChanged,
+		Clock: config.clock, Drift: config.drift, Keyspace: config.keyspace, Guard: config.guard, ReadOnly: config.readOnly,
+		Timeout: config.nodeTimeout, ConnectTimeout: config.connectTimeout, OnChange: c.nodeChanged,
 	})
-	c.lines = queue.New(c.nodes, queue.Config{Life: min(max(c.terms.ttl, minQueueLife), maxQueueLife), RetryDelay: c.retryDelay})
+	c.lines = queue.New[*hold](c.nodes, queue.Config{
+		Keyspace: config.keyspace, Life: min(max(config.terms.ttl, minQueueLife), maxQueueLife), RetryDelay: config.retryDelay,
+	})
+	go c.renewer.run(c)
 	return c, nil
 }
 
-// Close ends every wait and lease with [ErrClosed], and gives the releases that
-// were already asked for a few node timeouts to arrive. It does not release the
-// locks that are still held, as their work may still be running: those expire.
-func (c *Coordinator) Close() error {
-	c.closing.Do(func() {
-		close(c.closed)
-		c.schedule.Close()
-		ctx, cancel := context.WithTimeout(context.Background(), 2*c.nodeTimeout)
-		defer cancel()
-		c.gate.drain(ctx)
-		c.lines.Close()
-		ctx, cancel = context.WithTimeout(context.Background(), c.nodeTimeout)
-		defer cancel()
-		c.nodes.Close(ctx)
-	})
-	return nil
-}
-
-func (c *Coordinator) isClosed() bool {
-	select {
-	case <-c.closed:
-		return true
-	default:
-		return false
-	}
-}
-
-// poll waits its turn at the gate, asks every node, and waits for the result.
-func (c *Coordinator) poll(ctx context.Context, command node.Command, rule vote.Rule) (node.Result, *refusal) {
-	if r := c.admit(ctx); r != nil {
-		return node.Result{}, r
-	}
-	defer c.gate.leave()
-	return c.nodes.Ask(command, rule).Wait(ctx), nil
-}
+func (c *Coordinator) now() time.Time { return c.config.clock.Now() }
 
 func (c *Coordinator) misconfigured() error {
 	if err := c.nodes.Duplicate(); err != nil {
 		return invalidf("nodes: %w", err)
 	}
 	return nil
+}
+
+// explain adds to reason that the caller's context or the coordinator has ended.
+func (c *Coordinator) explain(ctx context.Context, reason error) error {
+	switch {
+	case c.isClosing():
+		return ErrClosed
+	case ctx.Err() != nil:
+		return gaveUp(ctx, reason)
+	default:
+		return reason
+	}
+}
+
+// sleep reports false if ctx or the coordinator ended first.
+func (c *Coordinator) sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+	case <-c.closing:
+	}
+	return false
 }

@@ -14,6 +14,6 @@
 // A process can be paused between a look at its context and a write. Where that
 // write would do harm, give the store the lease's fencing token: see [Lease.Fence].
 //
-// A node that has just started may have forgotten a lock, so it does not vote
-// for one TTL: see [WithRestartGuard].
+// A node that has just started, or has lost data in any other way, may have
+// forgotten a lock. It does not vote for 10 s: see [WithRestartGuard].
 package redlock

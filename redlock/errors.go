@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
@@ -26,7 +27,7 @@ var (
 	ErrLost = errors.New("redlock: lease lost")
 	// ErrUnlocked is the [context.Cause] of a lease that was unlocked in time.
 	ErrUnlocked = errors.New("redlock: lease unlocked")
-	// ErrClosed means that the coordinator was closed.
+	// ErrClosed means that the coordinator was closed, or is shutting down.
 	ErrClosed = errors.New("redlock: coordinator closed")
 	// ErrNotLock means that the name is the key of somebody's data.
 	ErrNotLock = errors.New("redlock: not a lock")
@@ -51,34 +52,42 @@ func gaveUp(ctx context.Context, reason error) error {
 	return fmt.Errorf("%w: %w", ctx.Err(), reason)
 }
 
-// A pollError explains a poll node by node. It does so only when asked, as most
+// A roundError explains a round node by node. It does so only when asked, as most
 // refusals are never printed.
-type pollError struct {
+type roundError struct {
 	kind    error
-	subject string
-	refusal string // what a node's no means
+	action  string   // such as "locking", or ""
+	names   []string // that it concerns, if any
+	outcome string   // in place of the count of nodes that it needs
+	refusal string   // what a node's no means
 	nodes   *node.Cluster
 	result  node.Result
 }
 
-func (e *pollError) Error() string {
-	text := fmt.Sprintf("%v: %s", e.kind, e.subject)
+func (e *roundError) Error() string {
+	subject := strings.TrimSpace(e.action + " " + describe(e.names))
+	if e.outcome != "" {
+		subject = e.outcome
+	} else if e.action != "" {
+		subject += fmt.Sprintf(" needs %d of %d nodes", e.result.Quorum(), e.result.Nodes)
+	}
+	text := fmt.Sprintf("%v: %s", e.kind, subject)
 	if causes := e.causes(); causes != nil {
 		text += " (" + causes.Error() + ")"
 	}
 	return text
 }
 
-func (e *pollError) Unwrap() []error {
+func (e *roundError) Unwrap() []error {
 	if causes := e.causes(); causes != nil {
 		return []error{e.kind, causes}
 	}
 	return []error{e.kind}
 }
 
-func (e *pollError) causes() error {
+func (e *roundError) causes() error {
 	causes := &multierror.Error{ErrorFormat: oneLine}
-	for _, reply := range slices.SortedFunc(slices.Values(e.result.Replies), byNode) {
+	for _, reply := range slices.SortedStableFunc(slices.Values(e.result.Replies), byNode) {
 		if name := e.nodes.Name(reply.Node); reply.Err != nil {
 			causes = multierror.Append(causes, fmt.Errorf("%s: %w", name, reply.Err))
 		} else if reply.Vote == vote.No {
@@ -101,8 +110,37 @@ func oneLine(errs []error) string {
 	return strings.Join(texts, "; ")
 }
 
-// noQuorum is the error of a poll that too few nodes answered.
-func (c *Coordinator) noQuorum(action string, result node.Result) *pollError {
-	subject := fmt.Sprintf("%s needs %d of %d nodes", action, result.Quorum(), result.Nodes)
-	return &pollError{kind: ErrNoQuorum, subject: subject, refusal: "does not have the lock", nodes: c.nodes, result: result}
+// noQuorum is the error of a round that too few nodes answered.
+func (c *Coordinator) noQuorum(action string, names []string, result node.Result) *roundError {
+	return &roundError{kind: ErrNoQuorum, action: action, names: names, refusal: "does not have the lock", nodes: c.nodes, result: result}
+}
+
+func describe(names []string) string {
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return strconv.Quote(names[0])
+	default:
+		return fmt.Sprintf("%q and %d more", names[0], len(names)-1)
+	}
+}
+
+// A lostError is the cause of a lease that was lost. Nothing may delay the end
+// of a lease, so it too is put into words only when asked.
+type lostError struct {
+	names []string
+	how   string
+	// detail is not wrapped, as its ErrNoQuorum would say that the work never started.
+	detail any
+}
+
+func (e *lostError) Unwrap() error { return ErrLost }
+
+func (e *lostError) Error() string {
+	text := fmt.Sprintf("%v: %s %s", ErrLost, describe(e.names), e.how)
+	if e.detail != nil {
+		text += fmt.Sprint(" ", e.detail)
+	}
+	return text
 }

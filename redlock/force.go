@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
-	"github.com/quorum/quorum/internal/claim"
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/node"
-	"github.com/quorum/quorum/internal/script"
-	"github.com/quorum/quorum/internal/vote"
+	"github.com/quorum/quorum/internal/protocol"
 )
+
+// tombstoneTries covers rivals' attempts, which occupy a node for a moment.
+const tombstoneTries = 6
 
 // A ReleaseOption changes whom [Coordinator.ForceRelease] releases, and how.
 type ReleaseOption func(*forcedRelease)
@@ -55,6 +58,7 @@ func idsOf(holders []Holder) map[string]bool {
 // ForceRelease takes name away from its holders, and returns them. Each one's
 // token is swapped for a tombstone that keeps its TTL: the holder loses its lease
 // at its next renewal, and the name is free once the holder must have noticed.
+// It succeeds only once a majority of the nodes would refuse that renewal.
 //
 // It never touches somebody's data: that is [ErrNotLock].
 func (c *Coordinator) ForceRelease(ctx context.Context, name string, opts ...ReleaseOption) ([]Holder, error) {
@@ -65,56 +69,99 @@ func (c *Coordinator) ForceRelease(ctx context.Context, name string, opts ...Rel
 		}
 		opt(&f)
 	}
-	action := fmt.Sprintf("releasing %q by force", name)
-	status, seen, err := c.inspect(ctx, name)
+	if c.config.readOnly {
+		return nil, errReadOnly
+	}
+	seen, err := c.inspect(ctx, name)
 	switch {
 	case err != nil:
 		return nil, err
-	case !seen.Answered():
-		return nil, c.noQuorum(action, seen)
-	case status.Kind == KindData:
+	case !seen.result.Answered():
+		return nil, c.noQuorum("releasing by force", []string{name}, seen.result)
+	case seen.status.Kind == KindData:
 		return nil, notLock(name)
-	case status.Kind == KindForeign && !f.foreign:
+	case seen.status.Kind == KindForeign && !f.foreign:
 		return nil, fmt.Errorf("%w: %q holds a value that is another client's lock or somebody's data", ErrNotLock, name)
 	}
 
-	released, args := f.plan(status)
-	if len(released) == 0 {
-		return nil, nil
-	}
-	result, r := c.poll(ctx, node.Command{Script: script.Break, Keys: []any{c.key(name)}, Args: args}, vote.Census)
-	if r != nil {
-		return nil, c.explain(ctx, r.err)
-	}
-	if result.Yes < result.Quorum() {
-		return nil, c.explain(ctx, c.noQuorum(action, result))
+	released, targets := f.plan(seen)
+	pauses := backoff.Backoff{Min: time.Millisecond, Max: c.config.retryDelay}
+	for try := 0; len(targets) > 0; try++ {
+		var failed node.Result
+		if targets, failed, err = c.force(ctx, name, targets, try > 0); err != nil {
+			return nil, err
+		}
+		if len(targets) > 0 && (!failed.Answered() || try == tombstoneTries || !c.sleep(ctx, pauses.Next())) {
+			return nil, c.explain(ctx, c.noQuorum("releasing by force", []string{name}, failed))
+		}
 	}
 	return released, nil
 }
 
-// plan picks the holders to release, and the arguments of break.lua.
-func (f *forcedRelease) plan(status Status) (released []Holder, args []any) {
-	holding := idsOf(status.Holders)
-	planned, reported := map[string]bool{}, map[string]bool{}
-	for _, view := range status.Nodes {
-		for _, holder := range view.Holders {
-			// A token on a minority may be a live attempt whose vote is already
-			// counted. It is deleted only if the caller has singled it out.
-			remove := f.immediate && (holding[holder.ID] || len(f.filters) > 0)
-			spared := slices.ContainsFunc(f.filters, func(filter func(Holder) bool) bool { return !filter(holder) })
-			if spared || planned[*holder.stored] || view.Kind == KindForeign && !f.foreign || holder.Broken && !remove {
-				continue
-			}
-			planned[*holder.stored] = true
-			how := "bury"
-			if remove {
-				how = "delete"
-			}
-			args = append(args, *holder.stored, claim.SlotText(holder.Slot), how)
-			if !reported[holder.ID] {
-				reported[holder.ID], released = true, append(released, holder)
-			}
+// A target is a stored value that is to be deleted, or swapped for its tombstone.
+type target struct {
+	occupant protocol.Occupant
+	remove   bool
+	// mayHold says that it could be on a majority. It then lasts for left at most.
+	mayHold bool
+	left    time.Duration
+}
+
+// plan picks the holders to release.
+func (f *forcedRelease) plan(seen inspection) (released []Holder, targets []*target) {
+	type value struct {
+		id     string
+		broken bool
+	}
+	holding := idsOf(seen.status.Holders)
+	planned, reported := map[value]*target{}, map[string]bool{}
+	for _, occupant := range seen.occupants {
+		holder := holderOf(occupant)
+		if occupant.Foreign && !f.foreign || slices.ContainsFunc(f.filters, func(filter func(Holder) bool) bool { return !filter(holder) }) {
+			continue
+		}
+		// A token on a minority may be a live attempt whose vote is already
+		// counted. It is deleted only if the caller has singled it out.
+		remove := f.immediate && (holding[holder.ID] || len(f.filters) > 0)
+		key := value{holder.ID, holder.Broken && remove}
+		if planned[key] == nil {
+			planned[key] = &target{occupant: occupant, remove: remove, mayHold: holding[holder.ID]}
+			targets = append(targets, planned[key])
+		}
+		planned[key].left = max(planned[key].left, holder.TimeLeft)
+		if !reported[holder.ID] && (remove || !holder.Broken) {
+			reported[holder.ID], released = true, append(released, holder)
 		}
 	}
-	return released, args
+	return released, targets
+}
+
+// force makes one round for each target. It returns those that could still
+// renew, and the result for one of them.
+//
+// A holder puts its key back on the nodes that lack it, so tombstones on a
+// minority would stop it only if it reached one of them. With everywhere, the
+// nodes that lack its key get tombstones too. The first round leaves those
+// alone, so that a holder which has just released does not block its name.
+func (c *Coordinator) force(ctx context.Context, name string, targets []*target, everywhere bool) (rest []*target, failed node.Result, err error) {
+	key := c.config.keyspace.Key(name)
+	command := func(i int) protocol.Command {
+		switch t := targets[i]; {
+		case t.remove:
+			return t.occupant.Delete(key)
+		case everywhere:
+			return t.occupant.Break(key, t.left)
+		default:
+			return t.occupant.Break(key, 0)
+		}
+	}
+	err = c.askEach(ctx, len(targets), command, func(i int, result node.Result) error {
+		t, quorum := targets[i], result.Quorum()
+		stopped := result.Yes >= quorum || result.No >= quorum && (everywhere || result.Yes == 0)
+		if !result.Answered() || !stopped && t.mayHold && !t.remove {
+			rest, failed = append(rest, t), result
+		}
+		return nil
+	})
+	return rest, failed, err
 }

@@ -31,7 +31,7 @@ func recordIn(path string) Option {
 		shared, _ := recorders.LoadOrStore(path, newRecorder(path))
 		r := shared.(*recorder)
 		c.observers = append(c.observers, func(_ context.Context, event Event) {
-			if err := r.record(c.keyPrefix, event); err != nil {
+			if err := r.record(string(c.keyspace), event); err != nil {
 				r.complain.Do(func() { c.logger.Error("redlock: cannot record in "+history.Variable, "error", err) })
 			}
 		})

@@ -3,39 +3,59 @@ package redlock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/quorum/quorum/clock"
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // A Lease is a granted lock of any kind. It renews itself until it is unlocked
-// or lost, and is safe for concurrent use.
+// or lost, and is safe for concurrent use. A nil or zero Lease has ended with
+// [ErrInvalid].
 type Lease struct {
-	hold   *hold
-	values context.Context // of the call that took it
-	mode   token.Mode
-	outer  *Lease // the lease that it re-entered
+	hold    *hold
+	req     *request
+	values  context.Context // of the call that took it
+	outer   *Lease          // the lease that it re-entered
+	granted time.Time
 
-	making    sync.Once
-	ctx       *leaseContext
-	unlocking sync.Once
-	result    error
+	making sync.Once
+	ctx    *leaseContext
 
 	// Guarded by hold.mu.
 	cause    error // why it ended
-	contexts []*leaseContext
+	contexts *leaseContext
 	inner    *Lease        // the one whose turn it is
 	turn     chan struct{} // full while there is an inner lease
+	fence    fence
 	unlocked bool
+	// The first Unlock sets result, and then closes finishing if another waits.
+	finished  bool
+	finishing chan struct{}
+	result    error
+}
+
+var errNoLease = invalidf("lease: it is nil or zero, not one that a coordinator granted; in a test, use package redlocktest")
+
+func (l *Lease) isReal() bool { return l != nil && l.hold != nil }
+
+func (l *Lease) root() *Lease {
+	for l.outer != nil {
+		l = l.outer
+	}
+	return l
 }
 
 // Until returns the end of the lease's validity as of its last renewal: nobody
-// else is granted the name before then, unless its keys are deleted. Whether the
-// lease is still live is for [Lease.Context] to say.
+// else is granted the name before then, unless its keys are deleted. It is at
+// most one restart guard away. Whether the lease is still live is for
+// [Lease.Context] to say.
 func (l *Lease) Until() time.Time {
+	if !l.isReal() {
+		return time.Time{}
+	}
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
 	return l.hold.until
@@ -43,30 +63,49 @@ func (l *Lease) Until() time.Time {
 
 // Names returns the names that the lease covers, sorted. An inner lease covers
 // all of its outer one's.
-func (l *Lease) Names() []string { return slices.Clone(l.hold.names) }
+func (l *Lease) Names() []string {
+	if !l.isReal() {
+		return nil
+	}
+	return slices.Clone(l.hold.names)
+}
 
 // Slot returns the semaphore's slot that the lease has, from 0 to the limit
 // less one, or -1 for other kinds of lock.
-func (l *Lease) Slot() int { return l.hold.claim.Slot }
+func (l *Lease) Slot() int {
+	if !l.isReal() {
+		return protocol.NoSlot
+	}
+	return l.hold.claim.Slot
+}
 
 // Run calls fn and then unlocks the lease, also if fn panics. The context of fn
 // ends with ctx or with the lease, and the lock is held until fn returns.
 //
 // If the lease was lost or its coordinator closed meanwhile, Run joins [ErrLost]
-// or [ErrClosed] with fn's error. A release that is not confirmed is no error.
+// or [ErrClosed] with fn's error. Under [Coordinator.Shutdown] it does so only
+// if fn failed. A release that is not confirmed is no error.
 func (l *Lease) Run(ctx context.Context, fn func(context.Context) error) (err error) {
-	if errors.Is(l.check(), ErrUnlocked) {
+	if !l.isReal() {
+		return errNoLease
+	}
+	fnCtx := l.newContext(ctx)
+	if errors.Is(l.knownCause(), ErrUnlocked) {
 		return invalidf("call: the lease is unlocked, so it cannot protect more work")
 	}
 	defer func() {
-		if ended := l.Unlock(context.WithoutCancel(ctx)); errors.Is(ended, ErrLost) || errors.Is(ended, ErrClosed) {
+		ended := l.Unlock(context.Background())
+		if ended == nil && err != nil {
+			ended = l.knownCause()
+		}
+		if ended != nil && (errors.Is(ended, ErrLost) || errors.Is(ended, ErrClosed)) {
 			err = joinOnce(err, ended)
 		}
 	}()
 	if fn == nil {
 		return errNilFunction
 	}
-	return fn(l.newContext(ctx))
+	return fn(fnCtx)
 }
 
 // joinOnce leaves err alone if it already carries the context's cause.
@@ -77,41 +116,27 @@ func joinOnce(err, ended error) error {
 	return errors.Join(ended, err)
 }
 
-// Unlock ends the lease's context and then releases the lock, even if ctx has
-// already ended. Repeats return the first result:
-//
-//   - nil once a majority of the nodes has answered;
-//   - [ErrLost] if the lease had been lost, so the work may have overlapped another's;
-//   - [ErrNoQuorum] if the work was protected but the keys may linger for a TTL;
-//   - [ErrClosed] if the coordinator was closed, which leaves the keys to expire.
-func (l *Lease) Unlock(ctx context.Context) error {
-	l.unlocking.Do(func() { l.result = l.unlock(ctx) })
-	return l.result
-}
-
-func (l *Lease) unlock(ctx context.Context) (err error) {
-	h := l.hold
-	ended := h.update(func(time.Time) error {
-		l.cause = ErrUnlocked
-		return nil
-	})
-	l.cancelContexts()
-	if l.retire() {
-		err = h.release(ctx)
-	} else {
-		err = ended
-	}
-	// Close ends a lease while it is valid, but the work may have run on since.
-	if err != nil && errors.Is(ended, ErrClosed) && clock.Reached(h.c.clock.Now(), l.Until()) {
-		return errors.Join(ErrClosed, h.lost("ran out of validity"))
-	}
-	return err
-}
-
 // check returns why the lease has ended, or nil.
 func (l *Lease) check() error {
+	if !l.isReal() {
+		return errNoLease
+	}
 	_ = l.hold.check()
+	return l.knownCause()
+}
+
+// knownCause is check without a look at the clock.
+func (l *Lease) knownCause() error {
 	l.hold.mu.Lock()
 	defer l.hold.mu.Unlock()
 	return l.cause
+}
+
+// gone is the error of an operation on a lease that has ended, or nil.
+func (l *Lease) gone() error {
+	cause := l.check()
+	if cause != nil && errors.Is(cause, ErrUnlocked) {
+		return fmt.Errorf("%w: %w", ErrLost, cause)
+	}
+	return cause
 }

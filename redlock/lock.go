@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // Do runs fn while it holds name: it is [Coordinator.Lock] and [Lease.Run].
@@ -25,9 +25,12 @@ func (c *Coordinator) Do(ctx context.Context, name string, fn func(context.Conte
 // and the error then matches both ctx's and the last reason. What waiting cannot
 // cure returns at once.
 //
+// Callers of one coordinator share a place in that order if they arrive within
+// 10 ms of the first of them, or within 1 ms of their place's grant.
+//
 // ctx bounds the wait alone: the lease lasts until it is unlocked or lost.
 func (c *Coordinator) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.lock(ctx, token.Exclusive, opts, name)
+	return c.lock(ctx, protocol.Exclusive, opts, name)
 }
 
 // TryLock is [Coordinator.Lock] with [WithoutWait].
@@ -38,7 +41,7 @@ func (c *Coordinator) TryLock(ctx context.Context, name string, opts ...LockOpti
 // RLock takes name together with other readers, but with no other kind of
 // holder. A new reader waits behind a writer that came earlier.
 func (c *Coordinator) RLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.lock(ctx, token.Read, opts, name)
+	return c.lock(ctx, protocol.Read, opts, name)
 }
 
 // Acquire takes one of the limit slots of the semaphore name: see [Lease.Slot].
@@ -47,12 +50,13 @@ func (c *Coordinator) Acquire(ctx context.Context, name string, limit int, opts 
 	if limit < 1 || limit > MaxLimit {
 		return nil, invalidf("limit %d: it must be from 1 to %d", limit, MaxLimit)
 	}
-	return c.lock(ctx, token.Semaphore(limit), opts, name)
+	return c.lock(ctx, protocol.Semaphore(limit), opts, name)
 }
 
 // LockAll takes all of names exclusively, or none. They may come in any order
-// and more than once. It holds none while it waits, so it cannot deadlock, but
-// it needs a moment at which all are free.
+// and more than once. It holds none while it waits, so it cannot deadlock. If it
+// keeps finding one of them taken, it reserves the others as they fall free, for
+// at most 30 s at a time, so that it does not starve.
 func (c *Coordinator) LockAll(ctx context.Context, names []string, opts ...LockOption) (*Lease, error) {
 	distinct := make(map[string]struct{}, min(len(names), MaxNames))
 	for _, name := range names {
@@ -63,10 +67,10 @@ func (c *Coordinator) LockAll(ctx context.Context, names []string, opts ...LockO
 	if len(distinct) == 0 {
 		return nil, invalidf("names: there are none")
 	}
-	return c.lock(ctx, token.Exclusive, opts, slices.Sorted(maps.Keys(distinct))...)
+	return c.lock(ctx, protocol.Exclusive, opts, slices.Sorted(maps.Keys(distinct))...)
 }
 
-func (c *Coordinator) lock(ctx context.Context, mode token.Mode, opts []LockOption, names ...string) (*Lease, error) {
+func (c *Coordinator) lock(ctx context.Context, mode protocol.Mode, opts []LockOption, names ...string) (*Lease, error) {
 	req, err := c.newRequest(mode, opts, names...)
 	if err != nil {
 		return nil, err

@@ -3,11 +3,11 @@ package redlock
 import (
 	"context"
 	"errors"
-	"strings"
+	"log/slog"
 	"time"
 
 	"github.com/quorum/quorum/internal/node"
-	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/vote"
 )
 
@@ -46,17 +46,20 @@ func (c *Coordinator) Nodes() []NodeStatus {
 // Ready returns nil once a majority of the nodes answer and can vote. It waits
 // and fails as [Coordinator.Lock] does.
 func (c *Coordinator) Ready(ctx context.Context) error {
+	if c.config.readOnly {
+		return errReadOnly
+	}
 	var last *refusal
 	for {
 		// Every node gets to answer, so that a server listed twice is found out here.
-		result, r := c.poll(ctx, node.Command{Script: script.Ping, Votes: true}, vote.Census)
+		result, r := c.census(ctx, protocol.Ping())
 		if r == nil && result.Yes >= result.Quorum() {
 			return c.misconfigured()
 		}
 		if r == nil {
-			r = c.refuseQuorum("voting", result)
+			r = c.refuseQuorum("voting", nil, result)
 		}
-		if last = latest(ctx, last, r); !c.pauseAfter(ctx, r) {
+		if last = latest(ctx, last, r); c.endsWait(ctx, r) || !c.sleep(ctx, c.pollPause(r)) {
 			return c.explain(ctx, last.err)
 		}
 	}
@@ -66,44 +69,39 @@ func (c *Coordinator) Ready(ctx context.Context) error {
 func (c *Coordinator) unreached() error {
 	result := node.Result{Tally: vote.Tally{Nodes: c.nodes.Size()}, Outcome: vote.NoQuorum}
 	for i, status := range c.nodes.Statuses() {
-		result.Replies = append(result.Replies, node.Reply{Node: i, Err: status.Err})
+		result.Replies = append(result.Replies, node.Reply{Node: i, Reply: protocol.Reply{Err: status.Err}})
 	}
-	return &pollError{kind: ErrNoQuorum, subject: "the nodes were not asked in time", nodes: c.nodes, result: result}
+	return &roundError{kind: ErrNoQuorum, outcome: "the nodes were not asked in time", nodes: c.nodes, result: result}
 }
 
 func (c *Coordinator) nodeChanged(from node.State, to node.Status) {
+	c.renewer.wake()
 	// A connection that breaks and is made again at once is not worth a line.
 	if to.State == node.Down {
-		c.logger.Warn("redlock: node is down", "node", to.Name, "cause", to.Err)
+		c.log(context.Background(), slog.LevelWarn, "redlock: node is down", "node", to.Name, "cause", to.Err)
 	} else if from == node.Down {
-		c.logger.Info("redlock: node is back", "node", to.Name, "state", to.State)
+		c.log(context.Background(), slog.LevelInfo, "redlock: node is back", "node", to.Name, "state", to.State)
 	}
-	for _, observer := range c.observers {
-		observer(context.Background(), Event{Type: EventNode, Start: c.clock.Now(), Err: to.Err, Node: nodeStatus(to)})
+	if c.isObserved() {
+		event := Event{Type: EventNode, Start: c.now(), Err: to.Err, Node: nodeStatus(to)}
+		c.events.Offer(func() { c.tell(context.Background(), event) })
 	}
 }
 
+const skipWarmUp = "on a development machine, skip the wait by WithRestartGuard(0), or REDLOCK_RESTART_GUARD=0 for the tool"
+
 // logWarmUp logs once a warm-up, however many callers wait it out.
 func (c *Coordinator) logWarmUp(ctx context.Context, r *refusal) {
-	now := c.clock.Now()
+	now := c.now()
 	// The margin covers callers whose refusals came just before the end.
-	end := now.Add(r.warmUp + c.nodeTimeout)
+	end := now.Add(r.warmUp + c.config.nodeTimeout)
 	if logged := c.warmUpLogged.Load(); (logged == nil || now.After(*logged)) && c.warmUpLogged.CompareAndSwap(logged, &end) {
 		young, _ := errors.AsType[*node.YoungError](r.err)
-		c.logger.WarnContext(ctx, "redlock: waiting out the restart guard, as warming nodes may have forgotten a lock",
-			"wait", r.warmUp.Round(time.Millisecond), "reason", young.Reason)
+		c.log(ctx, slog.LevelWarn, "redlock: waiting out the restart guard, as warming nodes may have forgotten a lock",
+			"wait", r.warmUp.Round(time.Millisecond), "reason", young.Reason, "hint", skipWarmUp)
 	}
 }
 
 // ACLRules returns the rules of ACL SETUSER that a coordinator with that key
 // prefix needs for every feature.
-func ACLRules(keyPrefix string) []string {
-	pattern := escapeGlob(keyPrefix)
-	rules := []string{"~" + pattern + "*", "&" + pattern + reservedPrefix + "*"}
-	for _, command := range script.Commands("set", "eval", "evalsha", "info", "hello", "select", "subscribe", "ping") {
-		rules = append(rules, "+"+command)
-	}
-	return rules
-}
-
-var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace
+func ACLRules(keyPrefix string) []string { return protocol.Keyspace(keyPrefix).ACLRules() }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/clock"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/pool"
 )
 
@@ -30,10 +31,9 @@ func (o option) apply(c *config) { o(c) }
 
 type config struct {
 	terms          terms
-	owner          string
-	keyPrefix      string
+	keyspace       protocol.Keyspace
 	guard          time.Duration
-	guardSet       bool
+	readOnly       bool
 	drift          clock.DriftFactor
 	nodeTimeout    time.Duration
 	nodeTimeoutSet bool
@@ -46,17 +46,24 @@ type config struct {
 	dialing        pool.Config
 }
 
-// WithOwner labels the coordinator's locks for whoever inspects them. The label
-// gives no rights. The default is made of the host, the program and its pid.
-func WithOwner(owner string) Option { return option(func(c *config) { c.owner = owner }) }
+// DefaultRestartGuard is the restart guard of every client that does not set one.
+const DefaultRestartGuard = 10 * time.Second
 
-// WithRestartGuard sets the longest TTL that any client of these nodes uses. A
-// node votes only once it has kept its data for longer than that, plus drift.
-// The default is the coordinator's TTL. 0 turns the guard off, which is safe
-// only for nodes that fsync every write and never evict.
-func WithRestartGuard(d time.Duration) Option {
-	return option(func(c *config) { c.guard, c.guardSet = d, true })
-}
+// WithRestartGuard replaces the guard of 10 s. A node votes only once it has kept
+// its data for longer than the guard, and a holder trusts a round of votes for
+// no longer, whatever its TTL. So a lease rides out an outage of at most two
+// thirds of the guard.
+//
+// All clients of the nodes should set the same. Each announces its own on the
+// nodes, and waits out the longest that it has seen there.
+//
+// 0 turns the guard off. That is for development, and for nodes that fsync every
+// write and are never flushed, failed over or left to evict.
+func WithRestartGuard(d time.Duration) Option { return option(func(c *config) { c.guard = d }) }
+
+// WithReadOnly is for a coordinator that only looks at locks. It writes nothing
+// to the nodes, and its calls that would are [ErrInvalid].
+func WithReadOnly() Option { return option(func(c *config) { c.readOnly = true }) }
 
 // WithDriftFactor sets the share by which clocks' rates may differ, from 0 to
 // 0.25. The default is 0.01.
@@ -64,7 +71,7 @@ func WithDriftFactor(factor float64) Option {
 	return option(func(c *config) { c.drift = clock.DriftFactor(factor) })
 }
 
-// WithNodeTimeout sets how long a node may stay silent before it counts as
+// WithNodeTimeout sets how long a node may take to answer before it counts as
 // down. The default is a fifth of the TTL, but from 50 to 500 ms.
 func WithNodeTimeout(d time.Duration) Option {
 	return option(func(c *config) { c.nodeTimeout, c.nodeTimeoutSet = d, true })
@@ -82,8 +89,11 @@ func WithConnectTimeout(d time.Duration) Option {
 func WithRetryDelay(d time.Duration) Option { return option(func(c *config) { c.retryDelay = d }) }
 
 // WithKeyPrefix puts prefix before every key and channel, side keys included.
-// All clients of a name must use the same prefix.
-func WithKeyPrefix(prefix string) Option { return option(func(c *config) { c.keyPrefix = prefix }) }
+// Clients that split one key into different prefixes and names exclude each
+// other, but share neither its queue, its readers' seats nor a fence counter.
+func WithKeyPrefix(prefix string) Option {
+	return option(func(c *config) { c.keyspace = protocol.Keyspace(prefix) })
+}
 
 // WithoutQueue makes callers wait by jittered retry, in no order. Use it while
 // hot names are shared with another Redlock client, which cannot join the queue
@@ -94,7 +104,8 @@ func WithoutQueue() Option { return option(func(c *config) { c.noQueue = true })
 func WithClock(source clock.Clock) Option { return option(func(c *config) { c.clock = source }) }
 
 // WithLogger sets where failing nodes and warm-ups are logged. The default is
-// [slog.Default].
+// [slog.Default]. Lines are written on a goroutine of their own, and dropped
+// while thousands are waiting for it.
 func WithLogger(logger *slog.Logger) Option { return option(func(c *config) { c.logger = logger }) }
 
 // WithObserver adds an observer.
@@ -109,15 +120,17 @@ func WithTLSConfig(tlsConfig *tls.Config) Option {
 }
 
 // WithCredentials makes [Dial] fetch the login for each new connection to an
-// address without a password, so that passwords can rotate.
+// address without a password, so that passwords and tokens can rotate. Each
+// connection is replaced every 10 to 14 s, so a function that is slow or
+// rate-limited should keep its last answer.
 func WithCredentials(credentials pool.Credentials) Option {
 	return option(func(c *config) { c.dialing.Credentials = credentials })
 }
 
 func newConfig(opts []Option) (config, error) {
 	c := config{
-		terms:          terms{ttl: DefaultTTL},
-		owner:          defaultOwner(),
+		terms:          terms{ttl: DefaultTTL, owner: defaultOwner()},
+		guard:          DefaultRestartGuard,
 		drift:          clock.DefaultDriftFactor,
 		connectTimeout: 3 * time.Second,
 		retryDelay:     100 * time.Millisecond,
@@ -130,9 +143,6 @@ func newConfig(opts []Option) (config, error) {
 		}
 		opt.apply(&c)
 	}
-	if !c.guardSet {
-		c.guard = c.terms.ttl
-	}
 	if !c.nodeTimeoutSet {
 		c.nodeTimeout = min(max(c.terms.ttl/5, 50*time.Millisecond), 500*time.Millisecond)
 	}
@@ -144,24 +154,23 @@ func (c *config) validate() error {
 	if !(0 <= c.drift && c.drift <= maxDriftFactor) {
 		return invalidf("drift factor %v: it must be from 0 to %v", c.drift, maxDriftFactor)
 	}
-	if err := c.terms.validate(c.drift); err != nil {
+	if c.guard != 0 && (c.guard < MinTTL || c.guard > MaxTTL) {
+		return invalidf("restart guard %v: it must be 0, or from %v to %v", c.guard, MinTTL, MaxTTL)
+	}
+	if err := c.terms.validate(c.drift, c.guard); err != nil {
 		return err
 	}
 	switch {
-	case c.guard != 0 && (c.guard < MinTTL || c.guard > MaxTTL):
-		return invalidf("restart guard %v: it must be 0, or from %v to %v", c.guard, MinTTL, MaxTTL)
 	case c.nodeTimeoutSet && (c.nodeTimeout < time.Millisecond || c.nodeTimeout >= c.terms.ttl):
 		return invalidf("node timeout %v: it must be at least 1ms and below the TTL of %v", c.nodeTimeout, c.terms.ttl)
 	case c.connectTimeout <= 0:
 		return invalidf("connect timeout %v: it must be positive", c.connectTimeout)
 	case c.retryDelay <= 0:
 		return invalidf("retry delay %v: it must be positive", c.retryDelay)
-	case c.owner == "" || len(c.owner) > MaxOwnerLength:
-		return invalidf("owner: it must have from 1 to %d bytes, not %d", MaxOwnerLength, len(c.owner))
-	case len(c.keyPrefix) > MaxNameLength:
-		return invalidf("key prefix: its %d bytes exceed the limit of %d", len(c.keyPrefix), MaxNameLength)
-	case strings.HasPrefix(c.keyPrefix, reservedPrefix):
-		return invalidf("key prefix %q: the prefix %q is reserved", c.keyPrefix, reservedPrefix)
+	case len(c.keyspace) > MaxNameLength:
+		return invalidf("key prefix: its %d bytes exceed the limit of %d", len(c.keyspace), MaxNameLength)
+	case strings.HasPrefix(string(c.keyspace), protocol.ReservedPrefix):
+		return invalidf("key prefix %q: the prefix %q is reserved", c.keyspace, protocol.ReservedPrefix)
 	case c.clock == nil:
 		return invalidf("clock: it is nil")
 	case c.logger == nil:

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // reenter handles a request under the context of a live lease for one of its
 // names. For any other request it returns neither a lease nor an error.
 func (c *Coordinator) reenter(ctx context.Context, req *request) (*Lease, error) {
-	if FromContext(ctx) == nil {
+	if FromContext(ctx) == nil || req.handle != nil {
 		return nil, nil
 	}
 	for {
@@ -51,13 +51,13 @@ func (h *hold) covers(name string) bool {
 func (l *Lease) admits(req *request) error {
 	switch {
 	case slices.ContainsFunc(req.names, func(name string) bool { return !l.hold.covers(name) }):
-		return invalidf("re-entry: an enclosing lease holds only part of %s; take them together in one LockAll", req.describe())
-	case req.mode != l.mode && (req.mode != token.Read || l.mode != token.Exclusive):
+		return invalidf("re-entry: an enclosing lease holds only part of %s; take them together in one LockAll", describe(req.names))
+	case req.mode != l.req.mode && (req.mode != protocol.Read || l.req.mode != protocol.Exclusive):
 		return invalidf("re-entry: %s is held by an enclosing %s lease, which cannot change its kind or limit",
-			req.describe(), kindOf(l.mode))
-	case !req.reentry:
+			describe(req.names), kindOf(l.req.mode))
+	case !req.terms.reentry:
 		return invalidf("re-entry: %s is held by an enclosing lease, so waiting for it would deadlock; allow it by WithReentry",
-			req.describe())
+			describe(req.names))
 	}
 	return nil
 }
@@ -74,22 +74,22 @@ func (l *Lease) openInner(ctx context.Context, req *request) (inner *Lease, err 
 	select {
 	case l.turn <- struct{}{}:
 	default:
-		held := fmt.Errorf("%w: %s, by another inner lease", ErrHeld, req.describe())
-		if req.noWait {
+		held := fmt.Errorf("%w: %s, by another inner lease", ErrHeld, describe(req.names))
+		if req.terms.noWait {
 			return nil, held
 		}
 		select {
 		case l.turn <- struct{}{}:
 		case <-ctx.Done():
 			return nil, h.c.explain(ctx, held)
-		case <-h.c.closed:
+		case <-h.c.closing:
 			return nil, ErrClosed
 		}
 	}
 
 	_ = h.update(func(time.Time) error {
 		if l.cause == nil {
-			inner = &Lease{hold: h, values: ctx, mode: req.mode, outer: l}
+			inner = &Lease{hold: h, req: req, values: ctx, outer: l}
 			l.inner = inner
 		}
 		return nil
@@ -101,10 +101,9 @@ func (l *Lease) openInner(ctx context.Context, req *request) (inner *Lease, err 
 }
 
 // retire takes an unlocked lease out of its hold, and reports whether it was
-// the last. A lease keeps its turn until those inside it are unlocked too.
+// the last. A lease keeps its turn until those inside it are unlocked too. The
+// caller holds the hold's mutex.
 func (l *Lease) retire() (last bool) {
-	l.hold.mu.Lock()
-	defer l.hold.mu.Unlock()
 	for l.unlocked = true; l.unlocked && l.inner == nil; l = l.outer {
 		if l.outer == nil {
 			return true

@@ -5,14 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/gomodule/redigo/redis"
-
-	"github.com/quorum/quorum/internal/claim"
 	"github.com/quorum/quorum/internal/node"
-	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/vote"
 )
 
@@ -27,7 +23,7 @@ type refusal struct {
 	slots   []int         // a semaphore's slots that look free
 	took    time.Duration
 
-	take, giveBack *node.Poll // nil if no attempt was sent
+	take, release *node.Round // nil if no attempt was sent
 }
 
 func finalRefusal(err error) *refusal { return &refusal{err: err, final: true} }
@@ -35,35 +31,40 @@ func finalRefusal(err error) *refusal { return &refusal{err: err, final: true} }
 // refuse reads the votes of an attempt that did not win.
 func (c *Coordinator) refuse(req *request, result node.Result) *refusal {
 	if result.Outcome != vote.Refused {
-		return c.refuseQuorum("locking "+req.describe(), result)
+		return c.refuseQuorum("locking", req.names, result)
 	}
 	r := &refusal{held: true}
-	offers, blocked := claim.Offers{}, map[int]int{}
-	for _, reply := range result.Replies {
-		var blocker int
-		if slots, err := redis.Scan(reply.Values, &blocker); err == nil && 0 <= blocker && blocker < len(req.names) {
-			offers.Add(slots)
-			if blocked[blocker]++; blocked[blocker] > blocked[r.blocker] {
-				r.blocker = blocker
+	var offers []protocol.Offer
+	blocked := map[int]int{}
+	for i := range result.Replies {
+		if said, ok := result.Replies[i].Refusal(); ok && 0 <= said.Blocker && said.Blocker < len(req.names) {
+			offers = append(offers, said.Offer)
+			if blocked[said.Blocker]++; blocked[said.Blocker] > blocked[r.blocker] {
+				r.blocker = said.Blocker
 			}
 		}
 	}
-	r.slots = offers.Best(req.mode.Limit(), result.Quorum())
-	r.err = &pollError{kind: ErrHeld, subject: strconv.Quote(req.names[r.blocker]), refusal: "held", nodes: c.nodes, result: result}
+	if limit := req.mode.Limit(); limit > 0 {
+		// A node that granted the slot has said nothing of the others.
+		r.slots = protocol.LikelySlots(offers, result.Yes+result.Missing(), limit, result.Quorum())
+	}
+	r.err = &roundError{kind: ErrHeld, names: req.names[r.blocker:][:1], refusal: "held", nodes: c.nodes, result: result}
 	r.diagnose(req, result)
 	return r
 }
 
 // diagnose makes the refusal final if the replies show that it will never pass.
 func (r *refusal) diagnose(req *request, result node.Result) {
-	blockedBy := func(status script.Status) bool {
+	blockedBy := func(status protocol.Status) bool {
 		return blocking(result, func(reply node.Reply) bool { return reply.Status == status })
 	}
 	switch name := req.names[r.blocker]; {
-	case blockedBy(script.Data):
+	case blockedBy(protocol.Data):
 		*r = *finalRefusal(notLock(name))
-	case blockedBy(script.OtherLimit):
+	case blockedBy(protocol.OtherLimit):
 		*r = *finalRefusal(invalidf("limit %d: semaphore %q is in use with another limit", req.mode.Limit(), name))
+	case blockedBy(protocol.Gone):
+		*r = *finalRefusal(&lostError{names: req.names, how: "is no longer kept for this handle, which was used or has lapsed"})
 	}
 }
 
@@ -78,12 +79,12 @@ func blocking(result node.Result, match func(node.Reply) bool) bool {
 	return result.Blocks(matches)
 }
 
-// refuseQuorum reads a poll in which too few nodes voted.
-func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
+// refuseQuorum reads a round in which too few nodes voted.
+func (c *Coordinator) refuseQuorum(action string, names []string, result node.Result) *refusal {
 	if err := c.misconfigured(); err != nil {
 		return finalRefusal(err)
 	}
-	err := c.noQuorum(action, result)
+	err := c.noQuorum(action, names, result)
 	err.refusal = "held"
 
 	var waits []time.Duration
@@ -95,7 +96,7 @@ func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
 	slices.Sort(waits)
 	if needed := result.Quorum() - result.Yes - result.No; 0 < needed && needed <= len(waits) && result.Missing() == 0 {
 		left := waits[needed-1]
-		err.kind, err.subject = ErrWarmingUp, fmt.Sprintf("a majority can vote in %v", left.Round(time.Millisecond))
+		err.kind, err.outcome = ErrWarmingUp, fmt.Sprintf("a majority can vote in %v; %s", left.Round(time.Millisecond), skipWarmUp)
 		return &refusal{err: err, warmUp: left}
 	}
 	incurable := blocking(result, func(reply node.Reply) bool { return node.Incurable(reply.Err) })
@@ -105,8 +106,8 @@ func (c *Coordinator) refuseQuorum(action string, result node.Result) *refusal {
 // settle waits until a majority has taken the failed attempt back. A plain SET
 // refuses a data key like a lock, and only the release tells them apart.
 func (r *refusal) settle(ctx context.Context, req *request) {
-	if r.held && r.giveBack != nil {
-		r.diagnose(req, r.giveBack.Wait(ctx))
+	if r.held && r.release != nil {
+		r.diagnose(req, r.release.Wait(ctx))
 	}
 }
 

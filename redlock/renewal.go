@@ -2,8 +2,6 @@ package redlock
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/quorum/quorum/internal/backoff"
@@ -12,149 +10,200 @@ import (
 )
 
 const (
-	renewalsPerTTL = 3
-	// maxRenewals bounds the watchdog's open polls. It is apart from the gate,
-	// so that a burst of callers cannot cost a lease its renewal.
-	maxRenewals = 8192
+	renewalsPerTrust = 3
+	// A grant that some node refused or missed would not survive the loss of
+	// another. For repairTime, it is renewed and put back every repairDelay,
+	// which lets the rivals that were in its way release first.
+	repairDelay = 100 * time.Millisecond
+	repairTime  = 400 * time.Millisecond
 )
+
+// upkeep is what a hold does next to stay valid, and when.
+type upkeep struct {
+	step    step
+	at      time.Time
+	queued  bool  // with the renewer
+	failure error // of the last renewal
+}
+
+type step uint8
+
+const (
+	nothing      step = iota
+	reviewGrant       // see whether every node granted the name
+	renew             // hand the hold to the renewer
+	suspectNodes      // a renewal is taking so long that its connections may be dead
+)
+
+func (h *hold) plan(next step, at time.Time) {
+	h.upkeep.step, h.upkeep.at = next, at
+	h.setAlarm()
+}
+
+// planRenewal follows a round that began at start. A lease without renewal needs
+// no more once it is valid for as long as its keys last.
+func (h *hold) planRenewal(start time.Time) {
+	if terms := h.terms(); terms.noRenewal && !h.until.Before(h.expires) {
+		h.plan(nothing, time.Time{})
+	} else {
+		h.plan(renew, start.Add(terms.trust/renewalsPerTrust))
+	}
+}
+
+func (h *hold) takeStep(now time.Time) {
+	step := h.upkeep.step
+	if step == reviewGrant {
+		if votes := h.take.Result(); votes.No == 0 && votes.Yes >= h.c.nodes.Answering() {
+			h.planRenewal(h.claim.Made)
+			return
+		}
+	}
+	h.plan(nothing, time.Time{})
+	if step == suspectNodes {
+		h.c.nodes.Suspect(h.patience() / 2)
+	} else if !h.upkeep.queued {
+		h.upkeep.queued = true
+		h.c.renewer.add(dueHold{hold: h, ends: h.ends, behind: now.Add(h.terms().trust / 4)}, h.upkeep.failure != nil)
+	}
+}
+
+// patience is how long a renewal may take before new connections are tried,
+// whatever the node timeout is.
+func (h *hold) patience() time.Duration { return h.terms().trust / 12 }
 
 // Extend renews the lease now, for a full TTL. After [ErrNoQuorum] the lease is
 // as valid as it was. A lease that has ended gives [ErrLost] or [ErrClosed].
 func (l *Lease) Extend(ctx context.Context) error {
-	h := l.hold
 	if err := l.gone(); err != nil {
 		return err
 	}
-	if r := h.c.admit(ctx); r != nil {
+	h := l.hold
+	permit, r := h.c.admit(ctx, node.HolderWork, h.first.req.weight())
+	if r != nil {
 		return h.c.explain(ctx, r.err)
 	}
-	defer h.c.gate.leave()
-
 	var result node.Result
-	if r := h.renew(false); r != nil {
-		result = r.Wait(ctx)
+	if round := h.renew(permit, false); round != nil {
+		result = round.Wait(ctx)
 	}
 	if err := l.gone(); err != nil || result.Outcome == vote.Won {
 		return err
 	}
-	return h.c.explain(ctx, h.c.noQuorum("renewing "+h.describe(), result))
+	return h.c.explain(ctx, h.c.noQuorum("renewing", h.names, result))
 }
 
-// gone is the error of an operation on a lease that has ended, or nil.
-func (l *Lease) gone() error {
-	cause := l.check()
-	if errors.Is(cause, ErrUnlocked) {
-		return fmt.Errorf("%w: %w", ErrLost, cause)
-	}
-	return cause
-}
-
-func (h *hold) planRenewal(at time.Time) {
-	if !h.noRenewal {
-		h.renewAt = at
-	}
-}
-
-// retryRenewal must run within update.
-func (h *hold) retryRenewal(now time.Time) {
-	h.planRenewal(now.Add(backoff.Jitter(min(h.c.retryDelay, h.ttl/20))))
-	h.setAlarm()
-}
-
-func (h *hold) renewInBackground() {
-	if h.c.renewals.Add(1) <= maxRenewals && h.renew(true) != nil {
-		return
-	}
-	h.c.renewals.Add(-1)
-	_ = h.update(func(now time.Time) error {
-		h.retryRenewal(now)
-		return nil
-	})
-}
-
-// A renewal is one round of votes. The nodes' readers act on its outcome, so
-// that no goroutine has to wait for it.
+// A renewal is one round of votes for more validity. The nodes' readers act on
+// its outcome, so that no goroutine has to wait for it.
 type renewal struct {
-	node.Poll
-	command  node.Command
+	round    node.Round
 	hold     *hold
 	start    time.Time
+	expires  time.Time // up to when the keys last if it is won
 	watchdog bool
 }
 
-// renew returns nil if the hold was released.
-func (h *hold) renew(watchdog bool) *renewal {
-	r := &renewal{command: h.claim.Renew(), hold: h, start: h.c.clock.Now(), watchdog: watchdog}
-	r.Open(h.c.nodes, vote.Confirm)
-	h.wire.Lock()
-	defer h.wire.Unlock()
-	if h.released {
-		return nil
-	}
-	h.c.nodes.Broadcast(&r.command, r)
-	return r
-}
-
-// Receive takes h.wire only after a yes or a no, which never arrive within renew.
-func (r *renewal) Receive(reply node.Reply) {
-	outcome, decisive := r.Count(reply)
-	if !decisive {
-		if outcome == vote.Won && reply.Vote == vote.No {
-			r.hold.putBack(reply)
-		}
-		return
-	}
-	if r.watchdog {
-		r.hold.c.renewals.Add(-1)
-	}
-	result := r.Result()
-	r.hold.conclude(r.start, result)
-	if outcome == vote.Won {
-		r.hold.putBack(result.Replies...)
-	}
-	r.Announce()
-}
-
-func (h *hold) conclude(start time.Time, result node.Result) {
-	var failure error
-	if result.Outcome != vote.Won {
-		failure = h.c.noQuorum("renewing "+h.describe(), result)
-		h.c.nodes.Hurry()
-	}
-	ended := h.update(func(now time.Time) error {
-		switch h.renewErr = failure; result.Outcome {
-		case vote.Refused:
-			return h.disowned()
-		case vote.Won:
-			if until := h.c.drift.ValidUntil(start, h.ttl); until.After(h.until) {
-				h.until = until
+// renew starts a renewal. It returns nil if the hold needs none.
+func (h *hold) renew(permit node.Permit, watchdog bool) *node.Round {
+	var r *renewal
+	var unsent node.Unsent
+	_ = h.update(func(now time.Time) error {
+		if watchdog {
+			h.upkeep.queued = false
+			// Only a caller that inherits the hold needs it to last.
+			if h.vacant {
+				h.plan(renew, now.Add(repairDelay))
+				return nil
 			}
-			h.planRenewal(start.Add(h.ttl / renewalsPerTTL))
-			h.setAlarm()
-		default:
-			h.retryRenewal(now)
+			h.plan(suspectNodes, now.Add(h.patience()))
 		}
+		terms := h.terms()
+		r = &renewal{hold: h, start: now, expires: h.expires, watchdog: watchdog}
+		if !watchdog || !terms.noRenewal {
+			r.expires = h.c.config.drift.ValidUntil(now, terms.ttl)
+		}
+		r.round.Rule, r.round.Listener, r.round.Permit = vote.Confirm, r, permit
+		if keep := r.keep(now); keep == terms.ttl {
+			r.round.Command = h.claim.Renew(keep)
+		} else {
+			r.round.Command = h.claim.Confirm(keep)
+		}
+		unsent = h.c.nodes.Post(&r.round)
 		return nil
 	})
-	if errors.Is(ended, ErrLost) {
-		failure = ended
+	if r == nil {
+		permit.Return()
+		return nil
 	}
-	h.observe(EventRenewal, start, failure)
+	unsent.Count()
+	return &r.round
 }
 
-// putBack restores a confirmed hold on the nodes that said no, so that restarts
-// do not wear its majority away. It is never sent again, and never after the
-// release, or it would leave an orphan.
-func (h *hold) putBack(replies ...node.Reply) {
-	if len(replies) == 0 || h.check() != nil {
+// keep is for how long from now the keys must last.
+func (r *renewal) keep(now time.Time) time.Duration {
+	h := r.hold
+	return max(r.expires.Sub(now)+h.c.config.drift.Drift(h.terms().ttl), h.minHoldLeft(now))
+}
+
+// Decided implements [node.Listener]. Validity runs from the sending, so a yes
+// is a yes however late it comes.
+func (r *renewal) Decided(result node.Result) {
+	h := r.hold
+	var root *Lease
+	var failure error
+	ended := h.update(func(now time.Time) error {
+		root = h.root
+		if lost := h.disowned(result.Outcome, result.Replies...); lost != nil {
+			return lost
+		}
+		if result.Outcome == vote.Won {
+			h.upkeep.failure = nil
+			h.extend(r.start, r.expires)
+			h.planRenewal(r.start)
+		} else if failure = h.c.noQuorum("renewing", h.names, result); r.watchdog {
+			h.upkeep.failure = failure
+			h.plan(renew, now.Add(backoff.Jitter(min(h.c.config.retryDelay, h.terms().trust/20))))
+		}
+		r.putBack(now, result.Replies...)
+		return nil
+	})
+	if failure != nil {
+		h.c.nodes.Hurry()
+	} else if ended != nil {
+		failure = ended
+	}
+	if root != nil {
+		root.observeLater(EventRenewal, r.start, failure)
+	}
+}
+
+// Trailed implements [node.Listener].
+func (r *renewal) Trailed(reply node.Reply) {
+	if !reply.Lacks() {
 		return
 	}
-	command := h.claim.Restore()
-	h.wire.Lock()
-	defer h.wire.Unlock()
-	for _, reply := range replies {
-		if reply.Vote == vote.No && !h.released && !h.fencing {
-			h.c.nodes.Send(reply.Node, &command, nil)
+	_ = r.hold.update(func(now time.Time) error {
+		lost := r.hold.disowned(vote.Pending, reply)
+		if lost == nil {
+			r.putBack(now, reply)
 		}
+		return lost
+	})
+}
+
+// putBack restores a live hold on the nodes that lack it, so that a narrow grant
+// or a restart does not leave it one failure from being lost. A put-back is no
+// vote. It is never sent again, as it could then land behind the release.
+func (r *renewal) putBack(now time.Time, replies ...node.Reply) {
+	h := r.hold
+	var sent bool
+	for i := range replies {
+		if replies[i].Lacks() && h.fencing == 0 {
+			h.c.nodes.Tell(replies[i].Node, new(h.claim.PutBack(max(r.keep(now), time.Millisecond))))
+			sent = true
+		}
+	}
+	soon := now.Add(repairDelay)
+	if sent && now.Sub(h.granted) < repairTime && (h.upkeep.step == nothing || soon.Before(h.upkeep.at)) {
+		h.plan(renew, soon)
 	}
 }

@@ -1,13 +1,11 @@
 package redlock
 
 import (
-	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 
-	"github.com/quorum/quorum/internal/claim"
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
+	"github.com/quorum/quorum/internal/queue"
 )
 
 // Limits. What exceeds one is refused before any I/O.
@@ -18,43 +16,39 @@ const (
 	MaxLimit       = 1 << 16 // slots of a semaphore
 )
 
-// reservedPrefix starts the name of every side key.
-const reservedPrefix = "redlock:"
+var errReadOnly = invalidf("call: the coordinator was made with WithReadOnly")
 
 // A request is a call for a lock, checked.
 type request struct {
-	*terms
-	names []string // sorted, without duplicates
-	mode  token.Mode
-	room  [1]string
+	terms  *terms
+	names  []string // sorted, without duplicates
+	mode   protocol.Mode
+	handle *protocol.Handle // for Resume
+	room   [1]string
 }
 
-func (c *Coordinator) newRequest(mode token.Mode, opts []LockOption, names ...string) (*request, error) {
-	req := &request{terms: &c.terms, mode: mode}
+func (c *Coordinator) newRequest(mode protocol.Mode, opts []LockOption, names ...string) (*request, error) {
+	if c.config.readOnly {
+		return nil, errReadOnly
+	}
+	req := &request{terms: &c.config.terms, mode: mode}
 	req.names = append(req.room[:0], names...)
 	for _, name := range names {
 		if err := c.checkName(name); err != nil {
 			return nil, err
 		}
 	}
-	if len(opts) > 0 {
-		req.terms = new(c.terms)
-		for _, opt := range opts {
-			if opt == nil {
-				return nil, errNilOption
-			}
-			opt(req.terms)
-		}
-		if err := req.validate(c.drift); err != nil {
-			return nil, err
-		}
+	if len(opts) == 0 {
+		return req, nil
 	}
-	// The guard protects a holder only if it outlasts that holder's TTL.
-	if c.guard > 0 && req.ttl > c.guard {
-		return nil, invalidf("TTL %v: it is longer than the restart guard of %v; give every client of these nodes WithRestartGuard(%[1]v) or more",
-			req.ttl, c.guard)
+	req.terms = new(c.config.terms)
+	for _, opt := range opts {
+		if opt == nil {
+			return nil, errNilOption
+		}
+		opt(req.terms)
 	}
-	return req, nil
+	return req, req.terms.validate(c.config.drift, c.config.guard)
 }
 
 func (c *Coordinator) checkName(name string) error {
@@ -63,40 +57,27 @@ func (c *Coordinator) checkName(name string) error {
 		return invalidf("name: it is empty")
 	case len(name) > MaxNameLength:
 		return invalidf("name: its %d bytes exceed the limit of %d", len(name), MaxNameLength)
-	case strings.HasPrefix(name, reservedPrefix), strings.HasPrefix(c.key(name), reservedPrefix):
-		return invalidf("name %q: the prefix %q is reserved", name, reservedPrefix)
+	case strings.HasPrefix(name, protocol.ReservedPrefix), strings.HasPrefix(c.config.keyspace.Key(name), protocol.ReservedPrefix):
+		return invalidf("name %q: the prefix %q is reserved", name, protocol.ReservedPrefix)
 	}
 	return nil
 }
 
-func (c *Coordinator) key(name string) string { return c.keyPrefix + name }
+func (req *request) weight() int { return protocol.Weight(req.mode, len(req.names)) }
 
-func (c *Coordinator) keys(names []string) []string {
-	if c.keyPrefix == "" {
-		return names
-	}
-	keys := make([]string, len(names))
-	for i, name := range names {
-		keys[i] = c.key(name)
-	}
-	return keys
-}
-
-// pickSlot chooses at random, so that contenders spread out.
-func (req *request) pickSlot(likely []int) int {
-	switch limit := req.mode.Limit(); {
-	case limit == 0:
-		return claim.NoSlot
-	case len(likely) > 0:
-		return likely[rand.N(len(likely))]
-	default:
+// pickSlot guesses at random if no slot is known to be free, so that rivals spread out.
+func (req *request) pickSlot(likely int) int {
+	if limit := req.mode.Limit(); limit > 0 && likely == protocol.NoSlot {
 		return rand.N(limit)
 	}
+	return likely
 }
 
-func (req *request) describe() string {
-	if len(req.names) == 1 {
-		return strconv.Quote(req.names[0])
+// passTerms are what another caller must match to inherit this one's hold. The
+// keys keep their TTL and their owner's label, so those must be the same.
+func (req *request) passTerms() queue.Terms {
+	if req.mode != protocol.Exclusive || len(req.names) > 1 || req.terms.minHold > 0 {
+		return queue.Terms{}
 	}
-	return fmt.Sprintf("%q and %d more", req.names[0], len(req.names)-1)
+	return queue.Terms{TTL: req.terms.ttl, Owner: req.terms.owner}
 }

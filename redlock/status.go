@@ -2,14 +2,11 @@ package redlock
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/quorum/quorum/internal/claim"
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/vote"
 )
 
@@ -36,11 +33,11 @@ const (
 	KindData      Kind = "data"    // a key that cannot be a lock
 )
 
-func kindOf(mode token.Mode) Kind {
+func kindOf(mode protocol.Mode) Kind {
 	switch mode {
-	case token.Exclusive:
+	case protocol.Exclusive:
 		return KindExclusive
-	case token.Read:
+	case protocol.Read:
 		return KindRead
 	default:
 		return KindSemaphore
@@ -72,7 +69,8 @@ type NodeView struct {
 	limit int
 }
 
-// A Holder is one grant of a name.
+// A Holder is one grant of a name. Its ID tells whether two are the same grant,
+// as its time left changes from one look to the next.
 type Holder struct {
 	ID       string        // unique to the grant
 	Owner    string        // empty for another client's lock
@@ -80,34 +78,26 @@ type Holder struct {
 	TimeLeft time.Duration // until it expires, unless it is renewed
 	Slot     int           // of a semaphore, or -1
 	Broken   bool          // released by force, and blocking the name until it expires
-
-	stored *string // the value on the node; a pointer, so that printing does not show it
 }
 
-// readHolder reads a stored value. It reports false for one that is not ours,
-// which it identifies by a digest because the value may be a secret.
-func readHolder(stored string, left time.Duration, slot int) (Holder, bool) {
-	value, broken := token.CutTombstone(stored)
-	holder := Holder{TimeLeft: left, Slot: slot, Broken: broken, stored: &stored}
-	t, ours := token.Parse(value)
-	if holder.ID, holder.Owner, holder.Since = t.ID, t.Owner, t.Made; !ours {
-		digest := sha256.Sum256([]byte(value))
-		holder.ID = hex.EncodeToString(digest[:8])
-	}
-	return holder, ours
+func holderOf(o protocol.Occupant) Holder {
+	return Holder{ID: o.Token.ID, Owner: o.Token.Owner, Since: o.Token.Made, TimeLeft: o.Left, Slot: o.Slot, Broken: o.Broken}
 }
 
-// describe fills in the view from the value at the name's key.
-func (v *NodeView) describe(value string, left time.Duration) {
-	switch mode := token.Mode(value); {
-	case left < 0 || token.IsMarker(value):
-	case mode == token.Read || mode.Limit() > 0:
-		v.Kind, v.limit = kindOf(mode), mode.Limit()
+// describe fills in the view from what its node stores.
+func (v *NodeView) describe(d protocol.Description) {
+	v.Waiters, v.limit = d.Waiters, d.Mode.Limit()
+	switch {
+	case d.IsData:
+		v.Kind = KindData
+	case d.Mode == protocol.Exclusive && len(d.Occupants) == 0:
+	case d.Mode == protocol.Exclusive && d.Occupants[0].Foreign:
+		v.Kind = KindForeign
 	default:
-		holder, ours := readHolder(value, left, claim.NoSlot)
-		if v.Kind, v.Holders = KindForeign, []Holder{holder}; ours {
-			v.Kind = KindExclusive
-		}
+		v.Kind = kindOf(d.Mode)
+	}
+	for _, occupant := range d.Occupants {
+		v.Holders = append(v.Holders, holderOf(occupant))
 	}
 }
 

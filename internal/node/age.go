@@ -1,55 +1,91 @@
 package node
 
-import "time"
+import (
+	"time"
 
-// age tracks since when a node is sure to have kept its data. It outlives
-// connections, so that reconnecting does not hide a restart or an eviction.
+	"github.com/quorum/quorum/internal/protocol"
+)
+
+// An age says since when a node is sure to have kept its data. It outlives
+// connections, so that reconnecting hides nothing. It does no I/O.
 type age struct {
-	since   time.Time
-	reason  string // what happened at that time
-	runID   string
-	evicted int64
-	demoted bool // it was seen as a replica, which takes its data from elsewhere
+	since  time.Time
+	reason string // what happened at that time
+	// doubted says that the node has lost data since its witness was written.
+	// It has no age until a handshake has found a new witness.
+	doubted bool
+
+	server    protocol.Server
+	witnessID string
+	stored    string // the witness, as it was last read
 }
 
-// connected takes in what a server said of itself on a new connection.
-func (a *age) connected(s server, now time.Time) {
+// connected takes in the report of a handshake.
+func (a *age) connected(r *Report, now time.Time) {
 	switch {
-	case s.runID == "":
-		a.restart(now, "its uptime is hidden and the connection is new")
-	case a.runID == "" && s.evicts && s.evicted > 0:
-		a.restart(now, "it has evicted keys")
-	case a.runID == "":
-		// INFO rounds the start time down, so the uptime can be a second too long.
-		a.restart(now.Add(-max(s.uptime-time.Second, 0)), "it has just started")
-	case a.runID != s.runID:
+	case a.witnessID == "" && r.WitnessID != "":
+		a.restart(now.Add(-r.Age), r.Reason)
+	case a.server.RunID != r.Server.RunID:
+		// Another server may be old, and never have seen this client's locks.
 		a.restart(now, "it has restarted or was replaced")
-	default:
-		a.counted(s.evicted, now)
+	case a.witnessID != r.WitnessID && a.doubted:
+		a.restart(now, a.reason)
+	case a.witnessID != r.WitnessID:
+		a.restart(now, r.Reason)
 	}
-	if a.demoted {
-		a.restart(now, "it was a replica")
+	if a.server, a.stored = r.Server, r.stored; r.WitnessID == "" {
+		a.doubt(r.Reason)
+	} else {
+		a.witnessID = r.WitnessID
 	}
-	a.runID, a.evicted, a.demoted = s.runID, s.evicted, false
 }
 
-// counted takes in the server's count of evictions, and reports whether it
-// restarted the age. A count that was reset may hide some, so any change does.
-func (a *age) counted(evicted int64, now time.Time) bool {
-	if evicted == a.evicted {
-		return false
+func (a *age) restart(at time.Time, reason string) { a.since, a.reason, a.doubted = at, reason, false }
+
+func (a *age) doubt(reason string) {
+	if !a.doubted {
+		a.doubted, a.reason = true, reason
 	}
-	a.evicted = evicted
-	a.restart(now, "it has evicted keys")
-	return true
 }
 
-func (a *age) restart(at time.Time, reason string) { a.since, a.reason = at, reason }
-
-// young says why a command sent at that time gets no vote, or returns nil.
-func (a *age) young(sent time.Time, guard time.Duration) *YoungError {
-	if left := guard - sent.Sub(a.since); guard > 0 && left > 0 {
-		return &YoungError{Reason: a.reason, Left: left}
+// check takes in the answers behind a batch. It returns the guard that a client
+// has announced since the last one, or 0.
+func (a *age) check(f *protocol.Finding) (announced time.Duration) {
+	if now := &f.Server; f.Asked&protocol.CheckStats != 0 {
+		switch {
+		case !now.CountsEvictions:
+			a.doubt("it has stopped counting evictions")
+		case now.Commands < a.server.Commands:
+			a.doubt("its statistics were reset, which can hide evictions")
+		case now.Evicted != a.server.Evicted:
+			a.doubt(reasonEvicted)
+		}
+		a.server.Commands = now.Commands
 	}
-	return nil
+	if now := &f.Server; f.Asked&protocol.CheckReplication != 0 {
+		if a.server.Replicated = now.Replicated; now.ReplicationID != a.server.ReplicationID {
+			a.doubt("its replication id has changed, as it does in a failover")
+		}
+	}
+	if string(f.Witness) == a.stored {
+		return 0
+	}
+	a.stored = string(f.Witness)
+	witness, _ := protocol.ParseWitness(a.stored)
+	if witness.ID != a.witnessID {
+		a.doubt("its data was emptied or replaced")
+	}
+	return witness.Guard
+}
+
+// young says why a command that was sent at that time gets no vote, or returns nil.
+func (a *age) young(sent time.Time, votingAge time.Duration) *YoungError {
+	left := votingAge
+	if !a.doubted {
+		left -= sent.Sub(a.since)
+	}
+	if left <= 0 {
+		return nil
+	}
+	return &YoungError{Reason: a.reason, Left: min(left, votingAge)}
 }

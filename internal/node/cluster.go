@@ -1,3 +1,10 @@
+// Package node talks to the Redis masters. Each has one pipelined connection, on
+// which commands are batched and timed, and each is denied its vote while it may
+// have forgotten a lock.
+//
+// Mutexes are taken in this order: link.publishing, then link.mu, then Round.mu.
+// Cluster.mu is taken last. A caller may hold its own mutex around Post and Tell,
+// because no listener or callback runs under any of these but link.publishing.
 package node
 
 import (
@@ -8,8 +15,10 @@ import (
 	"time"
 
 	"github.com/gomodule/redigo/redis"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/quorum/quorum/clock"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/vote"
 )
 
@@ -21,43 +30,51 @@ type Endpoint struct {
 
 // Config is what all nodes of a cluster have in common.
 type Config struct {
-	Clock clock.Clock
-	// Guard is the age from which a node votes; 0 lets every node vote.
+	Clock    clock.Clock
+	Drift    clock.DriftFactor
+	Keyspace protocol.Keyspace
+	// Guard is how long a node must have kept its data to vote; 0 lets every node vote.
 	Guard time.Duration
-	// Timeout is how long a node may owe replies without sending one.
+	// ReadOnly keeps the cluster from writing the witness and the fence counter.
+	ReadOnly bool
+	// Timeout is how long a node may take to answer.
 	Timeout        time.Duration
 	ConnectTimeout time.Duration
-	// SidePrefix is every script's first argument.
-	SidePrefix string
-	// OnChange is told, in order, of each change in a node's state.
+	// OnChange is told, in order, of each change in a node's state. It must not block.
 	OnChange func(from State, to Status)
 }
 
 // A Cluster is a fixed set of independent nodes.
 type Cluster struct {
-	Config
+	config     Config
 	links      []*link
+	admission  admission
 	life       context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
 
-	up        atomic.Int32 // links that are connected and answering
+	answering atomic.Int32 // links that are connected and on time
 	duplicate atomic.Pointer[error]
+	adopted   atomic.Pointer[adoptedGuard]
 
 	mu      sync.Mutex
 	servers []identity // that each link last spoke for
+	counter int64      // the highest fence counter that a node has shown
 	changed chan struct{}
 }
 
 // Connect starts to dial the endpoints, and does not wait for them.
 func Connect(endpoints []Endpoint, config Config) *Cluster {
-	c := &Cluster{Config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
+	c := &Cluster{config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
 	c.life, c.stop = context.WithCancel(context.Background())
+	for class, keys := range budgets {
+		c.admission.budgets[class] = semaphore.NewWeighted(keys)
+	}
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
 	}
 	for _, l := range c.links {
-		c.goroutines.Go(l.run)
+		c.goroutines.Go(l.keepConnected)
 	}
 	return c
 }
@@ -68,60 +85,54 @@ func (c *Cluster) Size() int { return len(c.links) }
 // Quorum is the smallest majority of the configured nodes.
 func (c *Cluster) Quorum() int { return vote.Quorum(c.Size()) }
 
+// Answering counts the nodes that are connected and on time.
+func (c *Cluster) Answering() int { return int(c.answering.Load()) }
+
 // Name is how errors and logs refer to a node.
-func (c *Cluster) Name(node int) string { return c.links[node].Name }
+func (c *Cluster) Name(node int) string { return c.links[node].endpoint.Name }
 
-// Send queues command for one node, and never blocks. to may be nil.
-func (c *Cluster) Send(node int, command *Command, to Receiver) {
-	if err := c.links[node].enqueue(command, to); err != nil && to != nil {
-		to.Receive(Reply{Node: node, Err: err})
-	}
-}
-
-// Broadcast is Send to every node.
-func (c *Cluster) Broadcast(command *Command, to Receiver) {
-	for node := range c.links {
-		c.Send(node, command, to)
-	}
-}
-
-// Hurry cuts short the backoff of the nodes that are down.
-func (c *Cluster) Hurry() {
+// RoundTrip is how long the quickest majority took over its last answers.
+func (c *Cluster) RoundTrip() time.Duration {
+	trips := make([]time.Duration, 0, 8)
 	for _, l := range c.links {
-		select {
-		case l.hurry <- struct{}{}:
-		default:
-		}
+		trips = append(trips, time.Duration(l.roundTrip.Load()))
 	}
+	slices.Sort(trips)
+	// A node that has never answered is no part of a majority.
+	trips = slices.DeleteFunc(trips, func(trip time.Duration) bool { return trip == 0 })
+	if len(trips) < c.Quorum() {
+		return 0
+	}
+	return trips[c.Quorum()-1]
 }
 
-// Await returns at once while a majority is connected. Otherwise it gives the
-// other nodes one chance to connect, so that a call neither fails on old news
-// nor spends its lock's validity on handshakes.
+// Await returns at once while a majority answers. Otherwise it gives the other
+// nodes one chance to connect, so that a call neither fails on old news nor
+// spends its lock's validity on handshakes.
 func (c *Cluster) Await(ctx context.Context) {
-	if int(c.up.Load()) >= c.Quorum() {
+	if c.Answering() >= c.Quorum() {
 		return
 	}
 	start, before := time.Now(), c.Statuses()
 	c.Hurry()
 	for {
 		changed := c.nextChange()
-		var up, connecting, retrying int
+		var answering, connecting, retrying int
 		for i, status := range c.Statuses() {
 			switch {
-			case status.State.connected():
-				up++
+			case status.answering:
+				answering++
 			case status.dialing:
 				connecting++
 			case status.failures == before[i].failures:
 				retrying++
 			}
 		}
-		patience := c.Timeout
-		if up >= c.Quorum() || up+connecting+retrying < c.Quorum() {
+		patience := c.config.Timeout
+		if answering >= c.Quorum() || answering+connecting+retrying < c.Quorum() {
 			return
-		} else if up+connecting >= c.Quorum() {
-			patience = c.ConnectTimeout + c.Timeout
+		} else if answering+connecting >= c.Quorum() {
+			patience += c.config.ConnectTimeout
 		}
 		select {
 		case <-changed:
@@ -131,6 +142,20 @@ func (c *Cluster) Await(ctx context.Context) {
 		case <-c.life.Done():
 		}
 		return
+	}
+}
+
+// Hurry cuts short the backoff of the nodes that are down.
+func (c *Cluster) Hurry() {
+	for _, l := range c.links {
+		signal(l.hurry)
+	}
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
 	}
 }
 
@@ -152,11 +177,11 @@ func (c *Cluster) signalChange() {
 // stops every goroutine of the cluster.
 func (c *Cluster) Close(ctx context.Context) {
 	for _, l := range c.links {
-		l.beginDrain()
+		l.beginClosing()
 	}
 	for ctx.Err() == nil {
 		changed := c.nextChange()
-		if !slices.ContainsFunc(c.links, (*link).owesReplies) {
+		if !slices.ContainsFunc(c.links, (*link).isWorthWaitingFor) {
 			break
 		}
 		select {

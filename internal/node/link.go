@@ -1,55 +1,64 @@
 package node
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gomodule/redigo/redis"
-
 	"github.com/quorum/quorum/clock"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
-const (
-	// maxBacklog bounds the calls that a node has yet to answer. Callers pace
-	// themselves by the majority, so only a node that lags behind it gets there.
-	// Clean-ups may go twice as far.
-	maxBacklog = 1 << 15
+// maxBacklog bounds the keys that a node has yet to answer for. Admission paces
+// callers by the majority, so only a node that lags behind it gets there.
+// Clean-ups may go twice as far.
+const maxBacklog = 1 << 15
 
-	// Silence is counted in ticks, not read off the clock, so that a pause of
-	// this process is not blamed on the node.
-	ticksPerTimeout = 4
-	// A silent connection is kept for a while: it may recover, and the releases
-	// of the attempts that timed out must follow their SETs on it.
-	ticksToHangUp = 3 * ticksPerTimeout
-)
+// A call is a command on its way to one node.
+type call struct {
+	command *protocol.Command
+	round   *Round // nil if nobody needs the reply
+	late    bool   // the round has had this node's abstention
+	alone   bool   // goes unmerged, with its whole script
+}
+
+// A batch is the calls that go out in one write.
+type batch struct {
+	wire    protocol.Batch
+	check   protocol.Check
+	calls   []call
+	sent    time.Time // by the configured clock, for the node's age
+	started time.Time // by the real one, for its round trip
+	tick    int
+}
 
 // A link holds one node's calls, from when they are queued until they are
 // answered or given up, across any number of connections.
 type link struct {
-	Endpoint
-	cluster *Cluster
-	index   int
-	hurry   chan struct{}
-	replied atomic.Bool // since the last tick
+	endpoint  Endpoint
+	cluster   *Cluster
+	index     int
+	hurry     chan struct{} // ends the backoff of a node that is down
+	redial    chan struct{} // asks for a new connection beside the present one
+	heard     atomic.Uint64 // counts the values that have arrived
+	roundTrip atomic.Int64
 
 	mu         sync.Mutex
-	work       sync.Cond  // wakes the writer
-	conn       redis.Conn // nil between connections
+	work       sync.Cond // wakes the writer
+	session    *session  // nil between connections
 	queue      []call
 	flight     []*batch // written and unanswered, oldest first
 	spare      []*batch
-	backlog    int
-	fault      error     // while set, calls fail at once
-	faultSince time.Time // nothing that was sent later has reached the node
-	dialing    bool
+	backlog    int       // the keys in the queue and in flight
+	fault      error     // while set, the node abstains at once
+	faultSince time.Time // no attempt that was made later has reached the node
+	barred     error     // why the node, which answers, may not vote
+	dialing    bool      // no dial has failed since it last worked
 	failures   int
-	draining   bool
-	probeDue   bool
+	closing    bool
 	age        age
-	ticker     *time.Timer // nil while the node owes nothing
-	silence    int
+	counter    counter
+	watch      watch
 
 	publishing sync.Mutex
 	published  Status
@@ -57,148 +66,143 @@ type link struct {
 }
 
 func newLink(c *Cluster, index int, endpoint Endpoint) *link {
-	l := &link{Endpoint: endpoint, cluster: c, index: index, hurry: make(chan struct{}, 1), dialing: true}
+	l := &link{endpoint: endpoint, cluster: c, index: index, hurry: make(chan struct{}, 1), redial: make(chan struct{}, 1), dialing: true}
 	l.work.L = &l.mu
 	l.published.State = Connecting
 	return l
 }
 
-// enqueue returns an error if to will get no reply.
-func (l *link) enqueue(command *Command, to Receiver) error {
+// enqueue returns an error if the node abstains at once. It may get the command
+// all the same.
+func (l *link) enqueue(command *protocol.Command, round *Round) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	room := maxBacklog
+	if command.Undoes != nil {
+		room *= 2
+	}
 	switch {
-	case l.fault == nil && l.backlog < maxBacklog:
-		l.push(call{command: command, to: to})
-		return nil
-	case command.Undoes == nil || l.backlog >= 2*maxBacklog:
+	case l.barred != nil && command.Votes:
+		return l.barred
+	case l.backlog >= room && l.fault == nil:
+		return errBacklog
+	case l.backlog >= room:
 	case l.fault == nil:
-		l.push(call{command: command, to: to})
-		return nil
-	case !command.Undoes.After(l.faultSince):
+		l.push(call{command: command, round: round})
+	case command.CountsLate && l.session != nil:
+		// A client that is short of CPU sees every node as late. Its renewals still count.
+		l.push(call{command: command, round: round, late: true})
+	case command.Undoes != nil && !command.Undoes.After(l.faultSince):
 		l.push(call{command: command})
 	}
-	if l.fault != nil {
-		return l.fault
-	}
-	return errBacklog
+	return l.fault
 }
 
 func (l *link) push(c call) {
 	l.queue = append(l.queue, c)
-	l.backlog++
+	l.backlog += c.command.Size()
 	if len(l.queue) == 1 {
 		l.wakeWriter()
 	}
 }
 
 func (l *link) wakeWriter() {
-	l.work.Signal()
-	if l.ticker == nil && l.awaited() {
-		l.silence = 0
-		l.ticker = time.AfterFunc(l.cluster.Timeout/ticksPerTimeout, l.tick)
-	}
+	l.work.Broadcast()
+	l.startWatch()
 }
 
-// awaited reports whether the node should be heard from soon.
-func (l *link) awaited() bool {
-	return (l.conn != nil || l.fault == nil) && (l.backlog > 0 || len(l.flight) > 0 || l.probeDue)
+func (l *link) abstention(err error) Reply {
+	return Reply{Reply: protocol.Reply{Err: err}, Node: l.index}
 }
 
-// tick watches for silence. One timer serves all calls, and a long pipeline is
-// not timed out for as long as replies keep coming.
-func (l *link) tick() {
-	l.mu.Lock()
-	if !l.awaited() {
-		l.ticker = nil
-		l.mu.Unlock()
-		return
+// giveUp returns the round that is still owed this node's reply, or nil. From
+// then on the call has a round only if a late reply counts.
+func (c *call) giveUp() (owed *Round) {
+	if !c.late {
+		owed = c.round
 	}
-	l.ticker.Reset(l.cluster.Timeout / ticksPerTimeout)
-	l.silence++
-	if l.replied.Swap(false) {
-		l.silence = 0
+	if c.late = true; !c.command.CountsLate {
+		c.round = nil
 	}
-	conn, silence, stalled := l.conn, l.silence, l.fault != nil
-	if silence < ticksPerTimeout || stalled {
-		l.mu.Unlock()
-		if silence >= ticksToHangUp && conn != nil {
-			_ = conn.Close()
+	return owed
+}
+
+// keep gives up the calls, and returns those that are still worth sending and
+// the rounds that are owed an abstention.
+func keep(calls []call, connected bool) (kept []call, owed []*Round) {
+	for _, c := range calls {
+		if round := c.giveUp(); round != nil {
+			owed = append(owed, round)
 		}
-		return
+		if c.command.Undoes != nil || c.command.CountsLate && connected {
+			kept = append(kept, c)
+		}
 	}
-	err := fmt.Errorf("no answer within the node timeout of %v (WithNodeTimeout)", l.cluster.Timeout)
-	waiting := append(l.abandonFlight(), l.setFault(err)...)
-	l.mu.Unlock()
-	l.fail(waiting, err)
+	return kept, owed
 }
 
-// setFault empties the queue of all but clean-ups, and returns who waited.
-func (l *link) setFault(err error) (waiting []Receiver) {
+// setFault makes the node abstain from all that it owes, and returns those rounds.
+func (l *link) setFault(err error) (owed []*Round) {
 	if l.fault == nil {
-		l.faultSince = l.cluster.Clock.Now()
+		l.faultSince = l.cluster.config.Clock.Now()
 	}
 	l.fault = err
-	var owed []call
-	for _, c := range l.queue {
-		if c.to != nil {
-			waiting = append(waiting, c.to)
-		}
-		if c.command.Undoes != nil {
-			owed = append(owed, call{command: c.command})
-		}
-	}
-	l.backlog -= len(l.queue) - len(owed)
-	l.queue = owed
-	return waiting
-}
-
-// abandonFlight gives up on the replies to what was written, and returns who waited.
-func (l *link) abandonFlight() (waiting []Receiver) {
+	l.queue, owed = keep(l.queue, l.session != nil)
 	for _, b := range l.flight {
 		for i := range b.calls {
-			if c := &b.calls[i]; c.to != nil {
-				waiting, c.to = append(waiting, c.to), nil
+			if round := b.calls[i].giveUp(); round != nil {
+				owed = append(owed, round)
 			}
 		}
 	}
-	return waiting
+	l.countBacklog()
+	return owed
 }
 
-// dropFlight is abandonFlight for a connection that is gone. Clean-ups that
-// may not have arrived go first on the next one.
-func (l *link) dropFlight() (waiting []Receiver) {
-	waiting = l.abandonFlight()
-	var owed []call
+// dropFlight is for a connection that is gone. Clean-ups that may not have
+// arrived go first on the next one.
+func (l *link) dropFlight() (owed []*Round) {
+	var calls []call
 	for _, b := range l.flight {
-		for _, c := range b.calls {
-			if c.command.Undoes != nil {
-				owed = append(owed, call{command: c.command})
-			}
-		}
+		calls = append(calls, b.calls...)
 	}
-	l.flight, l.queue = nil, append(owed, l.queue...)
-	l.backlog = len(l.queue)
-	return waiting
+	calls, owed = keep(calls, false)
+	l.flight, l.queue = nil, append(calls, l.queue...)
+	l.countBacklog()
+	return owed
 }
 
-// fail publishes the link's state first, so that those who wake up can see it.
-func (l *link) fail(waiting []Receiver, err error) {
+func (l *link) countBacklog() {
+	l.backlog = size(l.queue)
+	for _, b := range l.flight {
+		l.backlog += size(b.calls)
+	}
+}
+
+func size(calls []call) (keys int) {
+	for i := range calls {
+		keys += calls[i].command.Size()
+	}
+	return keys
+}
+
+// abstain publishes the link's state first, so that those who wake up can see it.
+func (l *link) abstain(rounds []*Round, err error) {
 	l.publish()
-	for _, to := range waiting {
-		to.Receive(Reply{Node: l.index, Err: err})
+	for _, round := range rounds {
+		round.count(new(l.abstention(err)))
 	}
 }
 
-func (l *link) beginDrain() {
+func (l *link) beginClosing() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.draining = true
+	l.closing = true
 }
 
-// owesReplies reports whether waiting would get more commands to the node.
-func (l *link) owesReplies() bool {
+// isWorthWaitingFor reports whether waiting would get more commands to the node.
+func (l *link) isWorthWaitingFor() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.backlog > 0 && (l.fault == nil || l.conn != nil && len(l.queue) > 0)
+	return l.backlog > 0 && (l.fault == nil || l.session != nil && len(l.queue) > 0)
 }

@@ -1,218 +1,222 @@
 package node
 
 import (
+	"errors"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/gomodule/redigo/redis"
 
-	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/vote"
 )
 
 // spareBatches is how many batches a link keeps for reuse.
 const spareBatches = 4
 
-// A delivery is a reply that is about to be handed over.
-type delivery struct {
-	to    Receiver
-	reply Reply
+// A landing is an answered batch. The reader reuses one for all of them.
+type landing struct {
+	replies []protocol.Reply // for each call
+	checked []any
+	finding protocol.Finding
+	calls   []call // that get their replies
+	// void is why the batch's votes do not count, or nil.
+	void error
+	news bool // the link's status may have changed
 }
 
-// read delivers replies a batch at a time, since the probe behind a batch can
+// read delivers replies a batch at a time, since the check behind a batch can
 // void its votes. It returns when the connection is finished.
 func (s *session) read() error {
-	var values []any
-	var deliveries []delivery
+	var in landing
 	for {
-		var b *batch
-		for values = values[:0]; b == nil || len(values) < b.replies(); {
-			value, err := receive(s.conn, 0)
-			if err != nil {
-				return err
-			}
-			if !s.replied.Load() {
-				s.replied.Store(true)
-			}
-			if b == nil {
-				if b = s.oldestBatch(); b == nil {
-					return unasked(value)
-				}
-			}
-			if n := len(values); n < len(b.frames) && !b.fits(b.frames[n], value) {
-				return errGarbage
-			}
-			values = append(values, value)
+		b, err := s.receiveBatch(&in)
+		if err != nil {
+			return err
 		}
-
-		var changed bool
-		var err error
-		if deliveries, changed, err = s.land(b, values, deliveries[:0]); changed {
-			s.publish()
+		if err = s.land(b, &in); in.news {
+			s.link.cluster.publish()
 		}
-		for i := range deliveries {
-			deliveries[i].to.Receive(deliveries[i].reply)
+		s.deliver(&in)
+		if in.finding.Counter > 0 {
+			s.link.cluster.shareCounter(in.finding.Counter)
 		}
-		clear(deliveries)
-		clear(values)
 		if err != nil {
 			return err
 		}
 	}
 }
 
+func (s *session) receiveBatch(in *landing) (b *batch, err error) {
+	in.checked = in.checked[:0]
+	for n := 0; b == nil || n < b.wire.Frames()+b.check.Replies(); n++ {
+		value, err := receive(s.conn, 0)
+		if err != nil {
+			return nil, err
+		}
+		s.link.heard.Add(1)
+		if b == nil {
+			if b = s.oldestBatch(); b == nil {
+				return nil, unasked(value)
+			}
+			in.replies = slices.Grow(in.replies[:0], len(b.calls))[:len(b.calls)]
+		}
+		if n >= b.wire.Frames() {
+			in.checked = append(in.checked, value)
+		} else if err := s.pipeline.Decode(&b.wire, n, value, in.replies); err != nil {
+			return nil, err
+		}
+	}
+	return b, b.check.Read(in.checked, &in.finding)
+}
+
 func unasked(value any) error {
 	if err, ok := value.(redis.Error); ok {
 		return err
 	}
-	return errGarbage
+	return protocol.ErrGarbage
 }
 
 func (s *session) oldestBatch() *batch {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.flight) == 0 {
+	l := s.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.session != s || len(l.flight) == 0 {
 		return nil
 	}
-	return s.flight[0]
+	return l.flight[0]
 }
 
-// land takes an answered batch out of flight, and appends its replies to out.
-// changed says that the link has news to publish.
-func (s *session) land(b *batch, values []any, out []delivery) (_ []delivery, changed bool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if b.probe != noProbe {
-		if changed, err = s.probed(b.probe, values[len(b.frames)]); err != nil {
-			return out, false, err
-		}
+// land takes an answered batch out of flight. An error ends the session.
+func (s *session) land(b *batch, in *landing) (err error) {
+	l := s.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	in.news, in.void = l.closing, l.barred
+	if l.session != s {
+		return errReplaced
 	}
-	changed = changed || s.fault != nil || s.draining
-	s.fault, s.silence = nil, 0
-	s.flight = slices.Delete(s.flight, 0, 1)
-	s.backlog -= len(b.calls)
+	l.roundTrip.Store(int64(max(time.Since(b.started), 1)))
 
-	// Age is judged as of the sending: the node may have acted right then.
-	young := s.age.young(b.sent, s.cluster.Guard)
-	for i, f := range b.frames {
-		refusal, refused := values[i].(redis.Error)
-		if refused && serverSaid(refusal, "READONLY") {
-			s.age.demoted, err = true, refusal
-		}
-		again := refused && s.deservesAnotherTry(f, refusal)
-		b.each(f, func(nth int, c *call) {
-			if again {
-				s.push(call{command: c.command, to: c.to, alone: true})
-			} else if c.to != nil {
-				reply := decode(c.command, values[i], nth, f.size > 1)
-				if reply.Vote == vote.Yes && c.command.Votes && young != nil {
-					reply.Vote, reply.Err = vote.Abstain, young
-				}
-				reply.Node, reply.Session = s.index, s.id
-				out = append(out, delivery{c.to, reply})
+	// A node that was late is back once it has answered something on time.
+	if l.fault != nil && l.lag() <= ticksPerTimeout {
+		l.fault, in.news = nil, true
+	}
+	l.flight = slices.Delete(l.flight, 0, 1)
+	l.backlog -= size(b.calls)
+	if l.fault != nil && len(l.flight) == 0 {
+		s.checkDue = true
+		l.wakeWriter()
+	}
+	if s.drained != nil && len(l.flight) == 0 {
+		signal(s.drained)
+	}
+
+	if b.check&protocol.CheckWitness != 0 {
+		err = l.judge(b, in)
+	}
+	for i := range in.replies {
+		if refusal := in.replies[i].Err; refusal != nil {
+			if protocol.ReadOnly(refusal) {
+				err = refusal
 			}
-			c.to = nil
-		})
+			l.resendIfRejected(&b.calls[i], refusal)
+		}
 	}
-	if len(s.spare) < spareBatches {
-		s.spare = append(s.spare, b)
+
+	in.calls, b.calls = b.calls, in.calls
+	if len(l.spare) < spareBatches {
+		l.spare = append(l.spare, b)
 	}
-	return out, changed, err
+	return err
 }
 
-// deservesAnotherTry reports whether a frame was refused for the way in which it
-// was sent, so that its calls should go again, each whole and alone.
-func (s *session) deservesAnotherTry(f frame, refusal redis.Error) bool {
-	if Forbidden(refusal) {
-		s.noDigests = s.noDigests || strings.Contains(strings.ToLower(string(refusal)), "evalsha")
-		// One forbidden key makes a node reject a whole merged script.
-		return f.size > 1 || f.byDigest
+// judge decides from the check behind a batch whether its votes count.
+func (l *link) judge(b *batch, in *landing) error {
+	finding := &in.finding
+	if finding.Refusal != nil {
+		in.void = sanitize(finding.Refusal)
+		return nil
 	}
-	return f.byDigest && serverSaid(refusal, "NOSCRIPT")
+	if unfit := unfitRole(&finding.Server); unfit != nil {
+		in.void = unfit
+		return unfit
+	}
+	if finding.Asked&protocol.CheckCounter != 0 {
+		l.counter.known = finding.Counter
+	}
+
+	doubted, announced := l.age.doubted, l.age.check(finding)
+	if l.age.doubted && !doubted {
+		// Only a handshake writes the witness, and so starts the guard.
+		signal(l.redial)
+		in.news = true
+	}
+	in.news = l.cluster.adoptGuard(announced) || in.news
+
+	// Age is judged as of the sending, as the node may have acted right then.
+	if young := l.young(b.sent); young != nil {
+		in.void = young
+	}
+	return nil
 }
 
-// probed takes in a probe's reply, and reports whether the node's age restarted.
-func (s *session) probed(p probe, reply any) (restarted bool, err error) {
-	now, err := p.read(reply)
+// resendIfRejected queues again a call that the node rejected unread. Once its
+// round is decided a release may be on its way, which only a clean-up may follow.
+func (l *link) resendIfRejected(c *call, refusal error) {
+	if _, rejected := errors.AsType[*protocol.ResendError](refusal); !rejected {
+		return
+	}
+	undecided := c.round != nil && !c.late && c.round.Result().Outcome == vote.Pending
+	if undecided || c.command.Undoes != nil {
+		l.push(call{command: c.command, round: c.round, late: c.late, alone: true})
+		c.round = nil
+	}
+}
+
+func (s *session) deliver(in *landing) {
+	for i, c := range in.calls {
+		if c.round == nil {
+			continue
+		}
+		reply := Reply{Reply: in.replies[i], Node: s.link.index, Session: s.id, late: c.late}
+		switch {
+		case reply.Err != nil:
+			reply.Err = sanitize(reply.Err)
+		case c.command.Votes && in.void != nil && (reply.Status == protocol.Done || c.command.AsksAfterOwn):
+			// A young node may have forgotten a holder, or the asker. But what it has, it has.
+			reply.Err = in.void
+		case reply.Status == protocol.Done:
+			reply.Vote = vote.Yes
+		default:
+			reply.Vote = vote.No
+		}
+		c.round.count(&reply)
+	}
+	clear(in.calls)
+	clear(in.replies)
+	in.calls = in.calls[:0]
+}
+
+// receive reads one reply. A server's error is a reply like any other: err
+// means that the connection is finished.
+func receive(conn redis.Conn, timeout time.Duration) (reply any, err error) {
+	defer func() {
+		// redigo panics on a reply that declares an absurd length.
+		if recover() != nil {
+			err = protocol.ErrGarbage
+		}
+	}()
+	// The pool's own read timeout would fire on an idle connection.
+	if timed, ok := conn.(redis.ConnWithTimeout); ok {
+		reply, err = timed.ReceiveWithTimeout(timeout)
+	} else {
+		reply, err = conn.Receive()
+	}
 	if err != nil {
-		return false, err
-	}
-	if p != evictionProbe {
-		if err := now.unfit(); err != nil {
-			s.age.demoted = true
-			return false, err
-		}
-		if now.runID != s.server.runID {
-			return false, errReplaced
-		}
-		s.server = now
-	}
-	return s.age.counted(now.evicted, s.cluster.Clock.Now()), nil
-}
-
-func (b *batch) replies() int {
-	if b.probe == noProbe {
-		return len(b.frames)
-	}
-	return len(b.frames) + 1
-}
-
-// fits reports whether value can be the reply to f. One that cannot means that
-// replies and commands may be out of step, so no later one can be trusted.
-func (b *batch) fits(f frame, value any) bool {
-	command := b.calls[f.first].command
-	switch value := value.(type) {
-	case redis.Error:
-		return true
-	case nil:
-		return command.Script == nil
-	case string:
-		return command.Script == nil && value == "OK"
-	case int64:
-		return command.Script != nil && isStatus(value)
-	case []any:
-		if command.Script != nil && command.Script.PerKey {
-			return len(value) == int(f.size)*len(command.Keys) &&
-				!slices.ContainsFunc(value, func(v any) bool { return !isStatus(v) })
-		}
-		return command.Script != nil && len(value) > 0 && isStatus(value[0])
-	default:
-		return false
-	}
-}
-
-func isStatus(value any) bool {
-	status, ok := value.(int64)
-	return ok && script.OtherLimit <= script.Status(status) && script.Status(status) <= script.Done
-}
-
-func statusOf(value any) script.Status {
-	status, _ := value.(int64)
-	return script.Status(status)
-}
-
-// decode reads the nth call's part of a value that fits its frame.
-func decode(command *Command, value any, nth int, merged bool) Reply {
-	reply := Reply{Vote: vote.No, Status: script.Refused}
-	switch value := value.(type) {
-	case redis.Error:
-		return Reply{Err: sanitize(value)}
-	case string:
-		reply.Status = script.Done
-	case int64:
-		reply.Status = script.Status(value)
-	case []any:
-		switch reply.Status = statusOf(value[nth]); {
-		case !command.Script.PerKey:
-			reply.Values = value[1:]
-		case !merged:
-			for _, status := range value {
-				reply.Status = min(reply.Status, statusOf(status))
-			}
+		if refusal, ok := errors.AsType[redis.Error](err); ok {
+			return refusal, nil
 		}
 	}
-	if reply.Status == script.Done {
-		reply.Vote = vote.Yes
-	}
-	return reply
+	return reply, err
 }

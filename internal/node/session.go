@@ -1,109 +1,79 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
 
-	"github.com/quorum/quorum/internal/script"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
-// probeInterval is how often a server is checked again, for a change of role
-// or eviction policy. It also keeps an idle connection open.
-const probeInterval = 5 * time.Second
+const (
+	// maxBatch bounds how long the first call of a batch waits for the last.
+	maxBatch = 512
+	// idleCheckInterval is how often a node that gets no votes is checked, so
+	// that its guard starts soon after a loss of data.
+	idleCheckInterval = 5 * time.Second
+	// fullCheckInterval is how often votes are followed by the full check on a
+	// node that can neither evict nor fail over, in case that has changed.
+	fullCheckInterval = 100 * time.Millisecond
+
+	fullCheck = protocol.CheckWitness | protocol.CheckStats | protocol.CheckReplication | protocol.CheckCounter
+)
 
 // A session is one connection to a node, with one writer and one reader.
 type session struct {
-	*link
-	id   int
-	conn redis.Conn
+	link     *link
+	id       int32
+	conn     redis.Conn
+	pipeline *protocol.Pipeline
+	report   Report
+	moved    bool          // another link spoke for its server before
+	done     chan struct{} // closed once the session has ended, for the reason in err
+	err      error
 
-	// Guarded by link.mu once the session serves.
-	server    server
-	fullProbe probe
-	loaded    []*script.Script // sent whole, so that their digests will do
-	noDigests bool             // an ACL forbids EVALSHA
+	// Guarded by link.mu.
+	checkDue      bool
+	lastFullCheck time.Time
+	// drained is set while the writer holds back for the next session. It is
+	// signalled when nothing is in flight.
+	drained chan struct{}
 }
 
 func (s *session) hangUp() { _ = s.conn.Close() }
 
-func (s *session) handshake() (err error) {
-	s.fullProbe = infoProbe
-	if s.server, err = s.ask(infoProbe); Forbidden(err) {
-		s.fullProbe = helloProbe
-		s.server, err = s.ask(helloProbe)
-	}
-	if err != nil {
-		return err
-	}
-	return s.server.unfit()
-}
-
-func (s *session) ask(p probe) (server, error) {
-	if err := errors.Join(p.send(s.conn), s.conn.Flush()); err != nil {
-		return server{}, err
-	}
-	reply, err := receive(s.conn, 0)
-	if err != nil {
-		return server{}, err
-	}
-	return p.read(reply)
-}
-
-// serve carries the link's calls until the connection ends, and says why it did.
-func (s *session) serve() error {
-	moved, err := s.cluster.identify(s.link, s.server.runID)
-	if err != nil {
-		s.hangUp()
-		return err
-	}
-	defer s.cluster.disown(s.link)
-	s.mu.Lock()
-	now := s.cluster.Clock.Now()
-	if s.age.connected(s.server, now); moved {
-		s.age.restart(now, "it was behind another address")
-	}
-	s.link.conn, s.fault, s.dialing, s.silence = s.conn, nil, false, 0
-	s.wakeWriter()
-	s.mu.Unlock()
-	s.publish()
-
-	ctx, cancel := context.WithCancel(s.cluster.life)
+// serve carries the link's calls until the connection ends.
+func (s *session) serve() {
+	defer close(s.done)
+	reading := make(chan struct{})
 	var helpers sync.WaitGroup
 	helpers.Go(s.write)
-	helpers.Go(func() { s.keepProbing(ctx) })
-	err = fmt.Errorf("%w: %w", ErrBroken, sanitize(s.read()))
-
-	s.mu.Lock()
-	s.link.conn, s.probeDue, s.dialing = nil, false, s.fault == nil
-	s.work.Signal()
-	waiting := s.dropFlight()
-	s.mu.Unlock()
-	cancel()
+	helpers.Go(func() { s.keepChecking(reading) })
+	s.err = fmt.Errorf("%w: %w", ErrBroken, sanitize(s.read()))
+	close(reading)
+	s.link.replace(s, nil, s.err)
 	helpers.Wait()
-	s.fail(waiting, err)
-	return err
 }
 
-// keepProbing hangs up when ctx ends, which stops the reader and the writer.
-func (s *session) keepProbing(ctx context.Context) {
+// keepChecking hangs up when it ends, which stops the reader and the writer.
+func (s *session) keepChecking(reading <-chan struct{}) {
 	defer s.hangUp()
-	ticker := time.NewTicker(probeInterval)
+	ticker := time.NewTicker(idleCheckInterval)
 	defer ticker.Stop()
-	for {
+	for l := s.link; ; {
 		select {
 		case <-ticker.C:
-			s.mu.Lock()
-			s.probeDue = s.link.conn != nil
-			s.wakeWriter()
-			s.mu.Unlock()
-		case <-ctx.Done():
+			l.mu.Lock()
+			s.checkDue = s.checkDue || l.isGuarded() && len(l.flight) == 0
+			l.wakeWriter()
+			l.mu.Unlock()
+		case <-reading:
+			return
+		case <-l.cluster.life.Done():
 			return
 		}
 	}
@@ -111,75 +81,101 @@ func (s *session) keepProbing(ctx context.Context) {
 
 func (s *session) write() {
 	defer s.hangUp()
-	encoder := encoder{conn: s.conn, sidePrefix: s.cluster.SidePrefix}
 	for {
-		b := s.nextBatch()
-		if b == nil || encoder.write(b) != nil {
+		b, withdrawn := s.nextBatch()
+		if b == nil {
+			return
+		}
+		err := s.pipeline.Send(&b.wire, b.check)
+		for _, round := range withdrawn {
+			round.count(new(s.link.abstention(errWithdrawn)))
+		}
+		if err != nil {
 			return
 		}
 	}
 }
 
+var errWithdrawn = errors.New("was not asked, as the caller had its answer or had given up")
+
 // nextBatch waits for calls and moves them into flight. It returns nil when
 // the session is over.
-func (s *session) nextBatch() *batch {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *session) nextBatch() (b *batch, withdrawn []*Round) {
+	l := s.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for yielded := false; ; {
 		switch {
-		case s.link.conn == nil:
-			return nil
-		case len(s.queue) == 0 && !s.probeDue:
-			s.work.Wait()
+		case l.session != s:
+			return nil, nil
+		case len(l.queue) == 0 && !s.checkDue, s.drained != nil:
+			l.work.Wait()
 		case yielded:
 			return s.launch()
 		default:
 			// Callers that are ready to run get to join this write.
-			s.mu.Unlock()
+			l.mu.Unlock()
 			runtime.Gosched()
-			s.mu.Lock()
+			l.mu.Lock()
 			yielded = true
 		}
 	}
 }
 
-func (s *session) launch() *batch {
-	b := new(batch)
-	if last := len(s.spare) - 1; last >= 0 {
-		b, s.spare = s.spare[last], s.spare[:last]
-	}
-	if len(s.queue) <= maxBatch {
-		clear(b.calls)
-		b.calls, s.queue = s.queue, b.calls[:0]
+func (s *session) launch() (b *batch, withdrawn []*Round) {
+	l := s.link
+	if last := len(l.spare) - 1; last >= 0 {
+		b, l.spare = l.spare[last], l.spare[:last]
 	} else {
-		b.calls = append(b.calls[:0], s.queue[:maxBatch]...)
-		clear(s.queue[:maxBatch])
-		s.queue = s.queue[maxBatch:]
+		b = new(batch)
 	}
-	b.plan()
-	s.abbreviate(b)
-	b.sent, b.probe = s.cluster.Clock.Now(), noProbe
-	if s.probeDue {
-		b.probe, s.probeDue = s.fullProbe, false
-	} else if s.server.evicts && s.cluster.Guard > 0 && slices.ContainsFunc(b.calls, call.votes) {
-		b.probe = evictionProbe
-	}
-	s.flight = append(s.flight, b)
-	return b
-}
+	s.pipeline.Begin(&b.wire)
 
-// abbreviate spares the node from hashing the scripts that it knows.
-func (s *session) abbreviate(b *batch) {
-	for i := range b.frames {
-		f := &b.frames[i]
-		c := b.calls[f.first]
-		if c.command.Script == nil || c.command.Script.Digest == nil || c.alone || s.noDigests {
+	var votes bool
+	taken := l.queue[:min(len(l.queue), maxBatch)]
+	for _, c := range taken {
+		if c.round != nil && c.round.withdrawn.Load() {
+			withdrawn, l.backlog = append(withdrawn, c.round), l.backlog-c.command.Size()
 			continue
 		}
-		if f.byDigest = slices.Contains(s.loaded, c.command.Script); !f.byDigest {
-			s.loaded = append(s.loaded, c.command.Script)
-		}
+		s.pipeline.Add(&b.wire, c.command, c.alone)
+		b.calls, votes = append(b.calls, c), votes || c.command.Votes
 	}
+	clear(taken)
+	if len(taken) == len(l.queue) {
+		l.queue = l.queue[:0]
+	} else {
+		l.queue = l.queue[len(taken):]
+	}
+
+	b.sent, b.started, b.tick = l.cluster.config.Clock.Now(), time.Now(), l.watch.ticks
+	if b.check = s.chooseCheck(votes, b.started); len(b.calls) > 0 || b.check != 0 {
+		l.flight = append(l.flight, b)
+	}
+	return b, withdrawn
 }
 
-func (c call) votes() bool { return c.command.Votes }
+// chooseCheck picks the questions that would show a loss of data before the
+// batch ran. Reading the witness is enough unless the node can lose some keys
+// and keep that one.
+func (s *session) chooseCheck(votes bool, now time.Time) protocol.Check {
+	l, due := s.link, s.checkDue
+	s.checkDue = false
+	switch {
+	case due && !l.isGuarded():
+		return protocol.CheckAlive
+	case !due && !(votes && l.isGuarded()):
+		return 0
+	case due || now.Sub(s.lastFullCheck) >= fullCheckInterval:
+		s.lastFullCheck = now
+		return fullCheck
+	}
+	check := protocol.CheckWitness
+	if l.age.server.MayEvict() {
+		check |= protocol.CheckStats
+	}
+	if l.age.server.Replicated {
+		check |= protocol.CheckReplication
+	}
+	return check
+}

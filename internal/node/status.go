@@ -16,8 +16,6 @@ const (
 	Down       State = "down"
 )
 
-func (s State) connected() bool { return s == WarmingUp || s == Voting }
-
 // A Status is what is known of a node without asking it.
 type Status struct {
 	Name      string
@@ -25,8 +23,9 @@ type Status struct {
 	WarmingUp time.Duration // left until it votes
 	Err       error         // why it cannot vote
 
-	dialing  bool // no dial has failed since it last worked
-	failures int
+	answering bool // it is connected and on time, even if it may not vote
+	dialing   bool
+	failures  int
 }
 
 // Statuses returns the status of each node.
@@ -38,21 +37,41 @@ func (c *Cluster) Statuses() []Status {
 	return statuses
 }
 
+// CanVote reports whether a majority of the nodes is voting.
+func (c *Cluster) CanVote() bool {
+	var voting int
+	for _, l := range c.links {
+		if l.status().State == Voting {
+			voting++
+		}
+	}
+	return voting >= c.Quorum()
+}
+
 func (l *link) status() Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	status := Status{Name: l.Name, State: Voting, dialing: l.dialing, failures: l.failures}
+	status := Status{Name: l.endpoint.Name, State: Voting, answering: l.session != nil && l.fault == nil, dialing: l.dialing, failures: l.failures}
 	switch {
 	case l.fault != nil:
 		status.State, status.Err = Down, l.fault
-	case l.conn == nil:
+	case l.session == nil:
 		status.State, status.Err = Connecting, errNoAnswerYet
+	case l.barred != nil:
+		status.State, status.Err = Down, l.barred
 	default:
-		if young := l.age.young(l.cluster.Clock.Now(), l.cluster.Guard); young != nil {
+		if young := l.young(l.cluster.config.Clock.Now()); young != nil {
 			status.State, status.WarmingUp, status.Err = WarmingUp, young.Left, young
 		}
 	}
 	return status
+}
+
+// publish is for news that can concern every node, such as a longer guard.
+func (c *Cluster) publish() {
+	for _, l := range c.links {
+		l.publish()
+	}
 }
 
 // publish makes the link's present status known. It is called without l.mu.
@@ -62,10 +81,10 @@ func (l *link) publish() {
 	c, from, to := l.cluster, l.published, l.status()
 	l.published = to
 
-	if to.State.connected() && !from.State.connected() {
-		c.up.Add(1)
-	} else if from.State.connected() && !to.State.connected() {
-		c.up.Add(-1)
+	if to.answering && !from.answering {
+		c.answering.Add(1)
+	} else if from.answering && !to.answering {
+		c.answering.Add(-1)
 	}
 	if errors.Is(to.Err, errDuplicate) {
 		c.duplicate.Store(&to.Err)
@@ -81,9 +100,9 @@ func (l *link) publish() {
 		return
 	}
 	if to.State == WarmingUp {
-		l.maturity = c.Clock.AfterFunc(to.WarmingUp, l.publish)
+		l.maturity = c.config.Clock.AfterFunc(to.WarmingUp, l.publish)
 	}
 	if to.State != from.State {
-		c.OnChange(from.State, to)
+		c.config.OnChange(from.State, to)
 	}
 }

@@ -2,20 +2,18 @@ package node
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
-	"github.com/gomodule/redigo/redis"
-
 	"github.com/quorum/quorum/internal/backoff"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // A Subscriber hears one channel on every node. Its methods must not block.
 type Subscriber interface {
 	// Subscribed reports that the node's messages now arrive, or no longer do.
-	Subscribed(node int, hearing bool)
-	Message(node int, text string)
+	Subscribed(hearing bool)
+	Message(node int, message protocol.Message)
 }
 
 // Subscribe keeps a second connection to each node, for channel, until the
@@ -23,7 +21,7 @@ type Subscriber interface {
 func (c *Cluster) Subscribe(channel string, to Subscriber) {
 	for _, l := range c.links {
 		// A pool that allows one connection has given it to the commands.
-		if l.Pool.MaxActive != 1 {
+		if l.endpoint.Pool.MaxActive != 1 {
 			c.goroutines.Go(func() { l.keepSubscribed(channel, to) })
 		}
 	}
@@ -34,7 +32,7 @@ func (l *link) keepSubscribed(channel string, to Subscriber) {
 	pauses := backoff.Backoff{Min: minRedial, Max: redialRefused}
 	for life.Err() == nil {
 		// The command connection finds out when a node that is down is back.
-		if changed := l.cluster.nextChange(); !l.status().State.connected() {
+		if changed := l.cluster.nextChange(); !l.status().answering {
 			select {
 			case <-changed:
 			case <-life.Done():
@@ -47,16 +45,17 @@ func (l *link) keepSubscribed(channel string, to Subscriber) {
 			pauses.Reset()
 		}
 		pause := pauses.Next()
-		if Forbidden(err) {
-			pause = probeInterval
+		if protocol.Forbidden(err) {
+			pause = idleCheckInterval
 		}
 		backoff.Sleep(life.Done(), pause)
 	}
 }
 
 func (l *link) listen(channel string, to Subscriber) error {
-	dialing, cancel := context.WithTimeout(l.cluster.life, l.cluster.ConnectTimeout)
-	conn, err := l.dial(dialing)
+	dialing, cancel := context.WithTimeout(l.cluster.life, l.cluster.config.ConnectTimeout)
+	server := l.cluster.runID(l)
+	conn, err := l.endpoint.dial(dialing)
 	cancel()
 	if err != nil {
 		return err
@@ -68,28 +67,29 @@ func (l *link) listen(channel string, to Subscriber) error {
 	defer cancel()
 	writer.Go(func() {
 		defer func() { _ = conn.Close() }()
-		err := errors.Join(conn.Send("SUBSCRIBE", channel), conn.Flush())
+		err := protocol.Subscribe(conn, channel)
 		// Pings make a connection that has died silently run into the read timeout.
-		for err == nil && backoff.Sleep(ctx.Done(), probeInterval) {
-			err = errors.Join(conn.Send("PING"), conn.Flush())
+		// When the commands have followed the address to another server, so does this.
+		for err == nil && backoff.Sleep(ctx.Done(), idleCheckInterval) && l.cluster.runID(l) == server {
+			err = protocol.KeepAlive(conn)
 		}
 	})
 
-	reply, err := receive(conn, l.cluster.ConnectTimeout)
+	reply, err := receive(conn, l.cluster.config.ConnectTimeout)
 	if err != nil {
 		return err
 	}
 	if _, confirmed := reply.([]any); !confirmed {
 		return unasked(reply)
 	}
-	to.Subscribed(l.index, true)
-	defer to.Subscribed(l.index, false)
+	to.Subscribed(true)
+	defer to.Subscribed(false)
 	for {
-		if reply, err = receive(conn, probeInterval+l.cluster.ConnectTimeout); err != nil {
+		if reply, err = receive(conn, idleCheckInterval+l.cluster.config.ConnectTimeout); err != nil {
 			return err
 		}
-		if push, _ := redis.Strings(reply, nil); len(push) == 3 && push[0] == "message" {
-			to.Message(l.index, push[2])
+		if message, ok := protocol.ReadMessage(reply); ok {
+			to.Message(l.index, message)
 		}
 	}
 }

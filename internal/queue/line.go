@@ -1,214 +1,291 @@
 package queue
 
 import (
-	"container/list"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/quorum/quorum/internal/backoff"
-	"github.com/quorum/quorum/internal/claim"
-	"github.com/quorum/quorum/internal/script"
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 const (
-	// settleTime is how long a line lets news that is not urgent pile up, such as
-	// a call from a minority, before it asks the nodes.
+	// partyTime is how long after its first caller a party takes in others. No
+	// arrival extends it, or a busy process could keep a name for ever.
+	partyTime = 10 * time.Millisecond
+	// bargeTime is how long the newest party takes in callers once it has been
+	// granted the name. A hand-over between processes costs two round trips, and
+	// this lets short holds share that cost.
+	bargeTime = time.Millisecond
+	// PassTime is how long after its grant a token may be passed on, so that what
+	// an operator sees and breaks is still one holder.
+	PassTime = 100 * time.Millisecond
+	// settleTime is how long news that is not urgent may pile up before the line
+	// asks the nodes.
 	settleTime = 10 * time.Millisecond
-	// pollSpacing is the time between the polls of all lines together.
-	pollSpacing = 10 * time.Millisecond
-	// maxGroup bounds how many callers of a shared mode try at once.
-	maxGroup = 256
+	// maxTurns bounds how many callers of a shared mode try at once.
+	maxTurns = 256
 )
 
-// A line is the callers of one process that wait for one key. Its goroutine
-// holds Lines.mu except while it sleeps or waits for the nodes.
-type line struct {
-	*Lines
-	key    string
-	wake   chan struct{}
-	places list.List
+// A State is what a line is doing.
+type State uint8
 
-	highest  int64 // the highest ticket that it knows of
-	enqueued bool  // a node may have its entry
+// The states.
+const (
+	// Waiting is in the nodes' queues, until it is called or is told that its turn has come.
+	Waiting State = iota
+	// Trying has given turns to callers, and waits for their reports.
+	Trying
+	// Holding has a caller that was granted the name, and may pass it to the next.
+	Holding
+	// Pausing follows a refusal. It ignores calls, because the release of its own
+	// failed attempt may have caused them, and answering those would never end.
+	Pausing
+	// Done has no callers and no entry.
+	Done
+)
 
-	due       time.Time // when to ask the nodes; zero if nothing is planned
-	notBefore time.Time // holds back a line whose attempts fail
-	pauses    backoff.Backoff
-
-	callers []int // the nodes that have called it
-	offers  claim.Offers
-
-	// The present group of attempts.
-	group, serving, granted, refused int
-
-	trouble error
-	pause   time.Duration
+func (s State) String() string {
+	return [...]string{"waiting", "trying", "holding", "pausing", "done"}[s]
 }
 
-func newLine(ls *Lines, key string) *line {
-	return &line{
-		Lines: ls, key: key, wake: make(chan struct{}, 1), offers: claim.Offers{}, group: 1,
-		pauses: backoff.Backoff{Min: time.Millisecond},
+// Rules are what a line needs to know of its surroundings.
+type Rules interface {
+	Quorum() int
+	// Pause is how long to wait after that many refusals or polls in a row.
+	Pause(failures int) time.Duration
+}
+
+// A Line is the callers of one process that wait for one name. The zero value is
+// an empty one, whose first event must be Joined.
+type Line struct {
+	state State
+	until time.Time // when Holding or Pausing ends
+
+	callers callers
+	party   party // the newest
+	// next is the last party that is known to come before every other process.
+	next    int
+	highest protocol.Ticket // that the line knows of
+
+	entry    entry
+	question question
+	calls    []Called // since the last question or turn
+
+	turns    int  // that have not been reported on
+	passing  bool // the turn inherits a hold
+	refused  bool // one of the turns was
+	passable bool // the last grant can be passed on
+	failures int
+	trouble  error
+
+	actions []Action
+}
+
+// A party is the callers that share a ticket.
+type party struct {
+	number int
+	closes time.Time
+	ticket protocol.Ticket
+	barged bool
+}
+
+// An entry is what the nodes are thought to hold for the line.
+type entry struct {
+	stored bool
+	ticket protocol.Ticket
+	polled bool // no node will call it
+}
+
+// A question is the line's last Ask.
+type question struct {
+	number int
+	open   bool
+	first  caller    // for whom it was asked
+	draws  int       // the party for which it draws a ticket, or 0
+	due    time.Time // of the next one; zero if none is planned
+}
+
+// State returns the line's state.
+func (l *Line) State() State { return l.state }
+
+// Trouble is what kept the line's last attempt from a majority's vote, or nil.
+func (l *Line) Trouble() error { return l.trouble }
+
+// Awaits reports whether an Ask with that number is still to be answered.
+func (l *Line) Awaits(question int) bool { return l.question.open && l.question.number == question }
+
+// IsAhead reports whether an attempt out of turn in that mode could only fail or
+// jump the queue.
+func (l *Line) IsAhead(mode protocol.Mode) bool {
+	if mode == protocol.Exclusive {
+		return l.trouble == nil
 	}
+	return l.trouble == nil && l.callers.count > l.turns && l.callers.last().mode == mode
 }
 
-func (l *line) join(mode token.Mode) *Place {
-	p := &Place{line: l, mode: mode, turn: make(chan Turn, 1)}
-	p.element = l.places.PushBack(p)
-	l.askWithin(0)
-	return p
-}
-
-func (l *line) first() *Place { return placeOf(l.places.Front()) }
-
-func (l *line) over() bool { return l.places.Len() == 0 || l.isClosed() }
-
-func (l *line) run() {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for !l.over() {
-		switch now := time.Now(); {
-		case now.Before(l.notBefore):
-			// Not even a call cuts this short: the release of the line's own
-			// failed attempt may have caused it.
-			timer.Reset(l.notBefore.Sub(now))
-			l.sleep(timer.C)
-		case len(l.callers) >= l.nodes.Quorum() && l.enqueued && l.first().ticket != 0:
-			l.serve()
-		case now.Before(l.due):
-			timer.Reset(l.due.Sub(now))
-			l.sleep(timer.C)
-		case l.trouble != nil || !l.consult():
-			// An entry that cannot use its turn would hold up other processes.
-			// Plain attempts find out what is wrong, and when it is over.
-			l.withdraw()
-			l.serve()
-		}
-	}
-	// Under the mutex, so that the key's next line enqueues behind this.
-	l.withdraw()
-	delete(l.lines, l.key)
-	l.count.Add(-1)
-}
-
-func (l *line) sleep(alarm <-chan time.Time) {
-	l.mu.Unlock()
-	defer l.mu.Lock()
-	select {
-	case <-l.wake:
-	case <-alarm:
-	}
-}
-
-func (l *line) signal() {
-	select {
-	case l.wake <- struct{}{}:
+// Deadline is when the line needs a Tick. It is zero if it needs none.
+func (l *Line) Deadline() time.Time {
+	asks := !l.question.open && !l.question.due.IsZero()
+	switch {
+	case l.state == Waiting && asks, l.state == Holding && asks && l.callers.count > 0 && l.question.due.Before(l.until):
+		return l.question.due
+	case l.state == Holding, l.state == Pausing:
+		return l.until
 	default:
+		return time.Time{}
 	}
 }
 
-// askWithin brings the next consultation forward.
-func (l *line) askWithin(d time.Duration) {
-	if at := time.Now().Add(d); l.due.IsZero() || at.Before(l.due) {
-		l.due = at
-		l.signal()
-	}
-}
-
-// nextPause is for a line that no message will call. The more lines there are,
-// the longer it can get, so that polling costs little however many names are held.
-func (l *line) nextPause() time.Duration {
-	l.pauses.Max = max(l.RetryDelay, min(time.Duration(len(l.lines))*pollSpacing, l.Life/refreshesPerLife))
-	return l.pauses.Next()
-}
-
-func (l *line) called(by int, slot string) {
-	if !slices.Contains(l.callers, by) {
-		l.callers = append(l.callers, by)
-	}
-	if slot, err := strconv.Atoi(slot); err == nil {
-		l.offers[slot]++
-	}
-	if len(l.callers) >= l.nodes.Quorum() {
-		l.signal()
-	} else if l.serving == 0 {
-		l.askWithin(settleTime)
-	}
-}
-
-func (l *line) forgetCalls() {
-	l.callers = l.callers[:0]
-	clear(l.offers)
-}
-
-// serve gives a turn to the first caller, and to those right behind it that
-// can share the lock with it, and waits for their reports.
-func (l *line) serve() {
-	if l.over() {
-		return
-	}
-	mode := l.first().mode
-	size := l.handOutTurns(mode)
-	for l.serving > 0 && !l.isClosed() {
-		l.sleep(nil)
-	}
-
-	if l.granted < size {
-		l.group = 1
-		if l.refused > 0 {
-			l.notBefore = time.Now().Add(max(l.nextPause(), l.pause))
+// Step takes in an event. The actions are valid until the next Step.
+func (l *Line) Step(rules Rules, now time.Time, event Event) []Action {
+	l.actions = l.actions[:0]
+	switch e := event.(type) {
+	case Joined:
+		l.join(now, e)
+	case Left:
+		l.endTurn(new(l.callers.remove(e.Caller)))
+		l.askWithin(now, settleTime)
+	case Granted:
+		l.granted(now, l.callers.remove(e.Caller))
+	case Refused:
+		l.endTurn(l.callers.find(e.Caller))
+		l.failures++
+		l.refused, l.trouble, l.until = true, e.Trouble, now.Add(max(rules.Pause(l.failures), e.Pause))
+	case Unlocked:
+		l.unlocked(rules, now, e.Terms)
+	case Answered:
+		if l.Awaits(e.Question) {
+			l.answered(rules, now, e.Answer)
 		}
-		l.askWithin(0)
-		return
+	case Called:
+		l.called(now, e)
+	case Alerted:
+		l.askWithin(now, e.Within)
 	}
-	l.pauses.Reset()
-	l.notBefore = time.Time{}
-	if mode != token.Exclusive {
-		l.group = min(2*l.group, maxGroup)
+	l.advance(rules, now)
+	return l.actions
+}
+
+// advance moves the line on for as long as its state has nothing to wait for.
+func (l *Line) advance(rules Rules, now time.Time) {
+	if l.state == Trying && l.turns == 0 {
+		l.afterTurns(now)
 	}
-	if mode != token.Exclusive || !l.enqueued || l.deaf() {
-		l.askWithin(0)
+	if l.state == Holding && !now.Before(l.until) || l.state == Pausing && (!now.Before(l.until) || l.callers.count == 0) {
+		l.state = Waiting
+		l.askWithin(now, 0)
+	}
+
+	asks := !l.question.open && !l.question.due.IsZero() && !now.Before(l.question.due)
+	switch {
+	case l.state == Holding && asks && l.callers.count > 0:
+		l.ask()
+	case l.state != Waiting:
+	case l.callers.count == 0:
+		l.withdraw()
+		l.state = Done
+	case l.trouble != nil:
+		l.tryOutOfTurn()
+	case len(l.calls) >= rules.Quorum() && l.callers.first().ticket != 0 && l.entry.stored:
+		l.answerCall(rules, now)
+	case asks:
+		l.ask()
+	}
+}
+
+func (l *Line) do(action Action) { l.actions = append(l.actions, action) }
+
+func (l *Line) join(now time.Time, e Joined) {
+	isNew := !now.Before(l.party.closes)
+	if isNew {
+		l.party = party{number: l.party.number + 1, closes: now.Add(partyTime)}
+	}
+	l.callers.add(caller{id: e.Caller, mode: e.Mode, terms: e.Terms, party: l.party.number, ticket: l.party.ticket})
+
+	// While the name is passed around here, its release will soon ask anyway.
+	if busyHere := l.state == Holding || l.passing; isNew && !busyHere {
+		l.askWithin(now, 0)
 	} else {
-		// The release will call us. This is for a holder that never releases.
-		l.askWithin(script.MarkerLife)
+		l.askWithin(now, settleTime)
 	}
 }
 
-func (l *line) handOutTurns(mode token.Mode) (size int) {
-	size = l.group
-	slots := l.offers.Best(mode.Limit(), l.nodes.Quorum())
-	if mode == token.Exclusive {
-		size = 1
-	} else if mode.Limit() > 0 {
-		size = min(size, max(len(slots), 1))
+func (l *Line) called(now time.Time, call Called) {
+	// Calls that arrive during a turn or a hold trail those that began it.
+	if l.state != Waiting {
+		return
 	}
-	group := []*Place{l.first()}
-	rest := l.places.Front().Next()
-	for ; len(group) < size && rest != nil && placeOf(rest).mode == mode && placeOf(rest).ticket != 0; rest = rest.Next() {
-		group = append(group, placeOf(rest))
+	l.calls = append(slices.DeleteFunc(l.calls, func(c Called) bool { return c.Node == call.Node }), call)
+	l.askWithin(now, settleTime)
+}
+
+// askWithin brings the next question forward.
+func (l *Line) askWithin(now time.Time, d time.Duration) {
+	if at := now.Add(d); l.question.due.IsZero() || at.Before(l.question.due) {
+		l.question.due = at
+	}
+}
+
+func (l *Line) ask() {
+	first := *l.callers.first()
+	l.question = question{number: l.question.number + 1, open: true, first: first}
+	if last := l.callers.last(); last.ticket == 0 {
+		l.question.draws = last.party
+	}
+	l.entry.stored, l.entry.ticket, l.calls = true, first.ticket, l.calls[:0]
+	l.do(Ask{l.question.number, Entry{first.ticket, first.mode, l.callers.count}, l.highest, l.question.draws != 0})
+}
+
+func (l *Line) withdraw() {
+	if l.entry.stored {
+		l.do(Withdraw{})
+	}
+	l.entry, l.question.open = entry{}, false
+}
+
+func (l *Line) answered(rules Rules, now time.Time, answer Answer) {
+	asked := l.question
+	l.question.open = false
+	if !answer.Usable {
+		if l.state == Waiting && l.callers.count > 0 {
+			l.tryOutOfTurn()
+		}
+		l.askWithin(now, protocol.MarkerLife)
+		return
 	}
 
-	// Each attempt also moves the line's entry on to the callers that remain.
-	next := &Place{}
-	if rest != nil {
-		next = placeOf(rest)
+	l.highest, l.entry.polled = max(l.highest, answer.Highest), answer.Poll
+	if asked.draws != 0 {
+		l.drawn(now, answer)
 	}
-	remaining := l.places.Len() - len(group)
-	for i, p := range group {
-		var turn Turn
-		if l.enqueued {
-			turn.Args = []any{l.key, l.waiter, p.ticket, next.ticket, remaining, string(next.mode), l.Life.Milliseconds()}
-		}
-		if i < len(slots) {
-			turn.Slots = slots[i : i+1]
-		}
-		p.serving = true
-		p.turn <- turn
+	if answer.First {
+		l.next = max(l.next, asked.first.party)
 	}
-	l.serving, l.granted, l.refused, l.pause = len(group), 0, 0, 0
-	return len(group)
+
+	switch {
+	case l.state != Waiting || l.callers.count == 0:
+		l.askWithin(now, answer.Wait)
+	case l.callers.first().id != asked.first.id:
+		l.askWithin(now, 0)
+	case answer.Turn && (asked.first.mode.Limit() == 0 || len(answer.Slots) > 0):
+		l.try(answer.Rival, answer.Slots)
+	case answer.Poll || answer.Turn:
+		l.failures++
+		l.askWithin(now, min(answer.Wait, rules.Pause(l.failures)))
+	default:
+		l.askWithin(now, answer.Wait)
+	}
+}
+
+func (l *Line) drawn(now time.Time, answer Answer) {
+	l.callers.draw(l.question.draws, l.highest)
+	if l.party.number == l.question.draws {
+		l.party.ticket = l.highest
+	}
+	if l.question.first.ticket == 0 {
+		l.entry.ticket = l.highest
+	}
+	if !answer.Agreed {
+		// A majority must know the ticket, or a later caller could draw a lower one.
+		l.askWithin(now, 0)
+	}
 }

@@ -1,104 +1,113 @@
 package queue
 
 import (
-	"container/list"
 	"context"
 	"time"
 
-	"github.com/quorum/quorum/internal/token"
+	"github.com/quorum/quorum/internal/protocol"
 )
 
-// A Turn is leave to make one attempt.
-type Turn struct {
-	// Args lets the attempt claim its marker. It is nil while the line polls.
-	Args []any
-	// Slots are a semaphore's likely free slots.
-	Slots []int
+// A Turn lets a caller make one attempt. The zero value, with NoSlot, is an
+// attempt out of turn.
+type Turn[H any] struct {
+	// Queued lets the attempt overwrite its marker.
+	Queued *protocol.Turn
+	// Slot is a semaphore's that looks free, or NoSlot.
+	Slot int
+	// Hold, if set, is the caller's now. It must take it over or release it.
+	Hold H
 }
 
-// A Place is one caller in a line.
-type Place struct {
-	line    *line
-	mode    token.Mode
-	turn    chan Turn
-	element *list.Element // nil once it has left
-	ticket  int64         // 0 until drawn
-	serving bool          // it was given a turn and has not reported
+// A Place is one caller's in a line. It ends with Granted or Leave.
+type Place[H any] struct {
+	lines *Lines[H]
+	line  *driven[H]
+	id    CallerID
+	turn  chan Turn[H]
 }
 
-func placeOf(e *list.Element) *Place {
-	p, _ := e.Value.(*Place)
+// Join puts a caller at the end of key's line.
+func (ls *Lines[H]) Join(key string, mode protocol.Mode, terms Terms) *Place[H] {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	d := ls.lines[key]
+	if d == nil {
+		if d = (&driven[H]{key: key, places: map[CallerID]*Place[H]{}}); ls.life.Err() == nil {
+			ls.add(d)
+		}
+	}
+	return ls.join(d, mode, terms)
+}
+
+// JoinIfAhead is Join if others here are ahead of the caller. Otherwise it returns nil.
+func (ls *Lines[H]) JoinIfAhead(key string, mode protocol.Mode, terms Terms) *Place[H] {
+	if ls.count.Load() == 0 {
+		return nil
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if d := ls.lines[key]; d != nil && d.line.IsAhead(mode) {
+		return ls.join(d, mode, terms)
+	}
+	return nil
+}
+
+func (ls *Lines[H]) add(d *driven[H]) {
+	// The line polls until the subscription is up, and asks again when it is.
+	if !ls.subscribed {
+		ls.subscribed = true
+		ls.nodes.Subscribe(ls.config.Keyspace.Channel(ls.waiter), ls)
+	}
+	ls.lines[d.key] = d
+	ls.count.Add(1)
+}
+
+func (ls *Lines[H]) join(d *driven[H], mode protocol.Mode, terms Terms) *Place[H] {
+	ls.lastCaller++
+	p := &Place[H]{lines: ls, line: d, id: ls.lastCaller, turn: make(chan Turn[H], 1)}
+	d.places[p.id] = p
+	ls.step(d, Joined{p.id, mode, terms})
 	return p
 }
 
-// Await returns the caller's turn, which it answers with Granted, Refused,
-// Troubled or Leave. It reports false once ctx has ended or the lines are closed.
-func (p *Place) Await(ctx context.Context) (Turn, bool) {
+// Await returns the caller's turn, which it answers with Granted, Refused or
+// Leave. It reports false once ctx has ended or the lines are closed.
+func (p *Place[H]) Await(ctx context.Context) (Turn[H], bool) {
 	select {
 	case turn := <-p.turn:
 		return turn, true
 	case <-ctx.Done():
-	case <-p.line.closed:
+	case <-p.lines.life.Done():
 	}
-	return Turn{}, false
+	return Turn[H]{}, false
+}
+
+// Refused keeps the caller's place. trouble and pause are as in the event.
+func (p *Place[H]) Refused(trouble error, pause time.Duration) {
+	p.lines.mu.Lock()
+	defer p.lines.mu.Unlock()
+	p.lines.step(p.line, Refused{p.id, trouble, pause})
 }
 
 // Granted takes a caller that has its lock out of the line.
-func (p *Place) Granted() {
-	p.line.mu.Lock()
-	defer p.line.mu.Unlock()
-	p.line.granted++
-	p.line.trouble = nil
-	p.finishTurn()
-	p.remove()
+func (p *Place[H]) Granted() {
+	p.lines.mu.Lock()
+	defer p.lines.mu.Unlock()
+	delete(p.line.places, p.id)
+	p.lines.step(p.line, Granted{p.id})
 }
 
-// Refused keeps the place of a caller that found the name held.
-func (p *Place) Refused() { p.Troubled(nil, 0) }
-
-// Troubled keeps the place of a caller that could not get a majority's vote,
-// and will not for at least that long.
-func (p *Place) Troubled(err error, pause time.Duration) {
-	p.line.mu.Lock()
-	defer p.line.mu.Unlock()
-	p.line.refused++
-	p.line.trouble, p.line.pause = err, pause
-	p.finishTurn()
-}
-
-// Trouble is what kept the line's last attempt from a majority's vote, or nil.
-func (p *Place) Trouble() error {
-	p.line.mu.Lock()
-	defer p.line.mu.Unlock()
-	return p.line.trouble
-}
-
-// Leave gives up the place. It does nothing after Granted.
-func (p *Place) Leave() {
-	p.line.mu.Lock()
-	defer p.line.mu.Unlock()
-	if p.element == nil {
-		return
+// Leave gives up the place. It returns a hold that was passed to the caller at
+// the last moment, which it must release, and the line's trouble.
+func (p *Place[H]) Leave() (unused H, trouble error) {
+	p.lines.mu.Lock()
+	defer p.lines.mu.Unlock()
+	select {
+	case turn := <-p.turn:
+		unused = turn.Hold
+	default:
 	}
-	p.finishTurn()
-	p.remove()
-	p.line.askWithin(settleTime)
-}
-
-func (p *Place) finishTurn() {
-	if !p.serving {
-		return
-	}
-	p.serving = false
-	// Calls that trailed the majority's were for this turn. The next can only
-	// come after this caller unlocks, which is later than this.
-	p.line.forgetCalls()
-	p.line.serving--
-	p.line.signal()
-}
-
-func (p *Place) remove() {
-	p.line.places.Remove(p.element)
-	p.element = nil
-	p.line.signal()
+	delete(p.line.places, p.id)
+	p.lines.step(p.line, Left{p.id})
+	return unused, p.line.line.Trouble()
 }

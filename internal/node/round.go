@@ -1,0 +1,208 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quorum/quorum/internal/protocol"
+	"github.com/quorum/quorum/internal/vote"
+)
+
+// A Reply is one node's answer in a round. If the node abstains, Err says why.
+type Reply struct {
+	protocol.Reply
+	Node int
+	// Session tells a node's successive connections apart.
+	Session int32
+	Vote    vote.Vote
+	// late says that the node has abstained already, for taking too long.
+	late bool
+}
+
+// Lacks reports whether the node said no, even if it is too young for that to count.
+func (r *Reply) Lacks() bool {
+	_, young := r.Err.(*YoungError) //nolint:errorlint // The reader never wraps it.
+	return r.Status != protocol.Done && (r.Err == nil || young)
+}
+
+// A Result is the state of a round.
+type Result struct {
+	vote.Tally
+	Outcome vote.Outcome
+	// Replies leaves out each plain yes, so that success allocates nothing.
+	Replies []Reply
+}
+
+// A Listener acts on a round that no goroutine waits for. Its methods run on a
+// node's reader, under no mutex, and must not block.
+type Listener interface {
+	// Decided gets the outcome before Wait returns. If the command counts late
+	// answers, it is called a second time when those win a round that had failed.
+	Decided(Result)
+	// Trailed gets each reply after the outcome, except for a plain yes.
+	Trailed(Reply)
+}
+
+// A Round is one command and the count of its replies. The nodes' readers do the
+// counting, and the vote that decides the round wakes whoever waits for it.
+// The exported fields must not change once the round is posted.
+type Round struct {
+	Command  protocol.Command
+	Rule     vote.Rule
+	Listener Listener
+	// Permit is returned when the round is decided, whether or not anybody still waits.
+	Permit Permit
+	// Sessions, if set, gives the only connection of each node whose yes counts.
+	Sessions []int32
+
+	withdrawn atomic.Bool
+
+	mu        sync.Mutex
+	result    Result
+	announced bool
+	waiting   chan struct{}
+}
+
+var errOtherSession = errors.New("had no part in the round before")
+
+func (r *Round) count(reply *Reply) {
+	if r.Sessions != nil && reply.Vote == vote.Yes && r.Sessions[reply.Node] != reply.Session {
+		reply.Vote, reply.Err = vote.Abstain, errOtherSession
+	}
+	plain := reply.IsPlainYes()
+
+	r.mu.Lock()
+	result := &r.result
+	if result.Add(reply.Vote); reply.late {
+		result.Abstained--
+	}
+	if !plain {
+		if result.Replies == nil {
+			result.Replies = make([]Reply, 0, result.Missing()+1)
+		}
+		result.Replies = append(result.Replies, *reply)
+	}
+	before := result.Outcome
+	if before == vote.Pending || reply.late && result.Yes >= result.Quorum() {
+		result.Outcome = r.Rule(result.Tally)
+	}
+	if before == result.Outcome {
+		r.mu.Unlock()
+		if r.Listener != nil && before != vote.Pending && !plain {
+			r.Listener.Trailed(*reply)
+		}
+		return
+	}
+
+	if r.Listener != nil {
+		decided := r.snapshot()
+		r.mu.Unlock()
+		r.Listener.Decided(decided)
+		r.mu.Lock()
+	}
+	waiting := r.waiting
+	r.announced, r.waiting = true, nil
+	r.mu.Unlock()
+	if before == vote.Pending {
+		r.Permit.Return()
+	}
+	if waiting != nil {
+		close(waiting)
+	}
+}
+
+// Wait returns the result once it is certain, or as it stands when ctx ends.
+// Node timeouts bound the wait.
+func (r *Round) Wait(ctx context.Context) Result {
+	r.mu.Lock()
+	if r.announced {
+		defer r.mu.Unlock()
+		return r.snapshot()
+	}
+	if r.waiting == nil {
+		r.waiting = make(chan struct{})
+	}
+	waiting := r.waiting
+	r.mu.Unlock()
+
+	if done := ctx.Done(); done == nil {
+		<-waiting
+	} else {
+		select {
+		case <-waiting:
+		case <-done:
+		}
+	}
+	return r.Result()
+}
+
+// Result returns the votes so far, which go on arriving after the outcome.
+func (r *Round) Result() Result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.snapshot()
+}
+
+func (r *Round) snapshot() Result {
+	result := r.result
+	result.Replies = slices.Clip(result.Replies)
+	return result
+}
+
+// Withdraw keeps the command from the nodes to which it has not been written yet.
+func (r *Round) Withdraw() { r.withdrawn.Store(true) }
+
+// Unsent holds the abstentions of the nodes that are known to be down.
+type Unsent struct {
+	round   *Round
+	replies []Reply
+}
+
+// Count counts them. It may decide the round, and so run its listener.
+func (u Unsent) Count() {
+	for i := range u.replies {
+		u.round.count(&u.replies[i])
+	}
+}
+
+// Post queues r's command for every node. It neither blocks nor calls the
+// listener, so the caller may hold a mutex. It must Count the result afterwards.
+func (c *Cluster) Post(r *Round) Unsent { return post(r, c.links) }
+
+func post(r *Round, links []*link) Unsent {
+	r.result.Nodes = len(links)
+	unsent := Unsent{round: r}
+	for _, l := range links {
+		if err := l.enqueue(&r.Command, r); err != nil {
+			unsent.replies = append(unsent.replies, l.abstention(err))
+		}
+	}
+	return unsent
+}
+
+// Ask sends command to every node at once.
+func (c *Cluster) Ask(command protocol.Command, rule vote.Rule, permit Permit) *Round {
+	r := &Round{Command: command, Rule: rule, Permit: permit}
+	c.Post(r).Count()
+	return r
+}
+
+// AskOne sends command to one node. The round's majority is that node.
+func (c *Cluster) AskOne(node int, command protocol.Command) *Round {
+	r := &Round{Command: command, Rule: vote.Census}
+	post(r, c.links[node:node+1]).Count()
+	return r
+}
+
+// Tell queues for one node a command whose reply nobody needs. It never blocks.
+func (c *Cluster) Tell(node int, command *protocol.Command) { _ = c.links[node].enqueue(command, nil) }
+
+// TellAll is Tell for every node.
+func (c *Cluster) TellAll(command protocol.Command) {
+	for node := range c.links {
+		c.Tell(node, &command)
+	}
+}

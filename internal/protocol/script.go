@@ -1,0 +1,121 @@
+package protocol
+
+import (
+	"embed"
+	"strings"
+
+	"github.com/gomodule/redigo/redis"
+)
+
+// A script is a Lua program. Each gets the prefix of the side keys as ARGV[1].
+// Side keys are not declared in KEYS, because an ACL that forbids one would then
+// reject the whole script.
+type script struct {
+	name   string
+	source string
+	// digest is set only if the script does no harm when it runs later than it
+	// was sent. An EVALSHA has to be sent again after NOSCRIPT, and then lands
+	// behind commands that were meant to follow it.
+	digest string
+	merges merging
+	// shared counts the values at the start of the reply that belong to all calls.
+	shared int
+}
+
+// merging says whether neighbouring calls of a script can travel as one.
+type merging uint8
+
+const (
+	never   merging = iota // the reply is a status, or an array that starts with one
+	perCall                // the reply is Done, or an array with such a reply for each call
+	perKey                 // the same, for each key
+)
+
+const (
+	callLibs  = "base call"
+	seatLibs  = "base call seats"
+	queueLibs = "base call queue seats slots"
+)
+
+// The scripts. Each file states its arguments and its reply.
+var (
+	takeAllScript  = load("take_all", "base", perCall)
+	takeTurnScript = load("take_turn", "base call queue", never)
+	renewScript    = load("renew", "base", perKey)
+	confirmScript  = load("confirm", "base", perKey)
+	putBackScript  = load("put_back", "base", perKey)
+	releaseScript  = load("release", callLibs, perKey).mayRunLate()
+
+	seatTakeScript    = load("seat_take", queueLibs, perCall)
+	seatRenewScript   = load("seat_renew", seatLibs, perCall)
+	seatPutBackScript = load("seat_put_back", seatLibs, perCall)
+	seatReleaseScript = load("seat_release", seatLibs, perCall).mayRunLate()
+
+	minHoldStartScript   = load("minhold_start", "base", never)
+	minHoldReleaseScript = load("minhold_release", seatLibs, never)
+
+	waitScript  = load("wait", queueLibs, never).mayRunLate()
+	leaveScript = load("leave", "base call seats slots", never).mayRunLate()
+
+	fenceScript        = load("fence", "base counter", perKey).sharing(2)
+	fenceRestoreScript = load("fence_restore", "base counter", never)
+
+	detachScript     = load("detach", "base witness", never)
+	resumeScript     = load("resume", "base witness handle", never)
+	resumeUndoScript = load("resume_undo", "base call handle", never)
+	handleVoidScript = load("handle_void", "base call handle", never)
+
+	pingScript    = load("ping", "", never)
+	inspectScript = load("inspect", seatLibs, never).mayRunLate()
+	scanScript    = load("scan", "", never)
+	forceScript   = load("force", seatLibs, perCall)
+
+	examineScript = load("examine", "base", never)
+	witnessScript = load("witness", "base", never)
+)
+
+//go:embed lua
+var files embed.FS
+
+// load joins the script to the files of lua/lib that it needs. It drops comments
+// and indentation, which a node would otherwise hash at every call. The first
+// line names the script for whoever reads MONITOR or the slow log.
+func load(name, libs string, merges merging) *script {
+	var source strings.Builder
+	source.WriteString("-- redlock " + name + "\n")
+	add := func(path string) {
+		text, err := files.ReadFile(path)
+		if err != nil {
+			panic(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--") {
+				source.WriteString(line + "\n")
+			}
+		}
+	}
+	for lib := range strings.FieldsSeq(libs) {
+		add("lua/lib/" + lib + ".lua")
+	}
+	add("lua/" + name + ".lua")
+	s := &script{name: name, source: source.String(), merges: merges}
+	names[s.source] = name
+	return s
+}
+
+func (s *script) mayRunLate() *script {
+	s.digest = redis.NewScript(0, s.source).Hash()
+	names[s.digest] = s.name
+	return s
+}
+
+func (s *script) sharing(values int) *script {
+	s.shared = values
+	return s
+}
+
+var names = map[string]string{}
+
+// ScriptName returns the name of the file whose script has that source or
+// digest, or "".
+func ScriptName(sourceOrDigest string) string { return names[sourceOrDigest] }
