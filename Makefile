@@ -15,7 +15,7 @@ WITH_GOBIN = PATH="$$PATH:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 # Runs a command in every module, and fails at the end if it failed in any.
 in_each_module = status=0; for module in $$(.ci/modules list); do (cd $$module && $(1)) || status=1; done; exit $$status
 
-.PHONY: test test-valkey lint cross tidy pin installable chaos soak bench bench-features dist redis-server
+.PHONY: test test-valkey lint cross tidy pin installable chaos soak bench bench-features bench-pressure dist redis-server
 
 # Every test that needs no container, on real servers.
 test: redis-server
@@ -61,7 +61,11 @@ bench: redis-server
 
 # What the comparison leaves out, small and large.
 bench-features: redis-server
-	cd $(PEERS) && go test -run '^$$' -bench 'Waiting|Features' -timeout 30m $(BENCHFLAGS)
+	cd $(PEERS) && go test -run '^$$' -bench 'Waiting|Features|Cycles' -timeout 30m $(BENCHFLAGS)
+
+# Many leases, and floods of callers. BENCHFLAGS='-scale 0.01' shrinks them.
+bench-pressure: redis-server
+	cd $(PEERS) && go test -run '^$$' -bench Pressure -benchtime 1x -timeout 30m $(BENCHFLAGS)
 
 # An archive of the command-line tool for each platform.
 dist:

@@ -20,7 +20,7 @@ func chart(results []result, setting string) []byte {
 
 	y := 68
 	for _, r := range results {
-		st := r.standing(r.goals[0])
+		st := r.standing(r.headlines[0])
 		if st.figure != cyclesPerSecond || math.IsNaN(st.lead()) {
 			continue
 		}

@@ -15,8 +15,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/go-redsync/redsync/v4"
-
 	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
@@ -24,27 +22,26 @@ var (
 	rowNames       = flag.String("rows", "", "comma-separated `names` of the rows to run (default all)")
 	contenderNames = flag.String("contenders", "", "run only the contenders that match this `regexp`")
 	rounds         = flag.Int("rounds", 3, "how many interleaved rounds each median is taken from")
-	duration       = flag.Duration("duration", time.Second, "the length of one measurement; the contention row takes six times as long")
+	duration       = flag.Duration("duration", time.Second, "the length of one measurement; contended rows take two to six times as long")
 	leaseCount     = flag.Int("leases", 100_000, "how many leases the leases row holds")
 	chartPath      = flag.String("chart", "", "write an SVG chart of the results to this `file`")
 )
 
-// A row is one workload, who runs it beside us, and what we aim for.
+// A row is one workload, who runs it beside us, and what the summary shows of it.
 type row struct {
 	name, title string
 	run         workload
 	peers       []contender
-	goals       []goal
+	headlines   []headline
 	once        bool // too long to repeat, and no race
 }
 
 func allRows() []row {
 	const ms = time.Millisecond
-	faster := func(times float64) []goal { return []goal{{figure: cyclesPerSecond, ratio: times}} }
-	patient := redsync.WithTries(math.MaxInt)
+	cycles, grants := []headline{{figure: cyclesPerSecond}}, []headline{{figure: grantsPerSecond}}
 	usual := redsyncOnEach(onRedigo, onGoRedis, onRueidis)
 	every := slices.Concat(usual, redsyncOnEach(onPipelinedGoRedis, onDelayedRueidis))
-	besideUsual := goal{figure: cyclesPerSecond, among: usual}
+	besideUsual := headline{figure: cyclesPerSecond, among: usual}
 	redigoFailFast := []contender{failFastOn(onRedigo)}
 	withBatchedFailFast := slices.Concat(usual, []contender{failFastOn(onPipelinedGoRedis), failFastOn(onDelayedRueidis)})
 	lockers := []contender{
@@ -52,36 +49,47 @@ func allRows() []row {
 		rueidislockOn("+flushdelay", true, 20*time.Microsecond),
 		rueidislockOn("+flushdelay+nocache", false, 20*time.Microsecond),
 	}
+	retryingOnRedigo := redsyncRetrying(onRedigo)
+	retrying := slices.Concat(retryingOnRedigo, redsyncRetrying(onRueidis), redigoFailFast)
 	return []row{
-		{name: "1", title: "1 caller", run: cycling(1), peers: withBatchedFailFast, goals: faster(1.1)},
-		{name: "64", title: "64 callers", run: cycling(64), peers: every, goals: append(faster(4), besideUsual)},
-		{name: "1024", title: "1,024 callers", run: cycling(1024), peers: every, goals: append(faster(5), besideUsual)},
-		{name: "frozen", title: "64 callers, two nodes frozen", run: twoFrozen, peers: withBatchedFailFast, goals: []goal{
+		{name: "1", title: "1 caller", run: cycling(1), peers: withBatchedFailFast, headlines: cycles},
+		{name: "64", title: "64 callers", run: cycling(64), peers: every, headlines: append(cycles, besideUsual)},
+		{name: "1024", title: "1,024 callers", run: cycling(1024), peers: every, headlines: append(cycles, besideUsual)},
+		{name: "frozen", title: "64 callers, two nodes frozen", run: twoFrozen, peers: withBatchedFailFast, headlines: []headline{
 			{figure: cyclesPerSecond},
-			{figure: cyclesPerSecond, ratio: 6, among: redigoFailFast},
-			{figure: goroutineGrowth, limit: new(16.0), among: redigoFailFast},
-			{figure: memoryGrowth, limit: new(2.0), among: redigoFailFast},
+			{figure: cyclesPerSecond, among: redigoFailFast},
+			{figure: goroutineGrowth, among: redigoFailFast},
+			{figure: memoryGrowth, among: redigoFailFast},
 		}},
 		{
 			name: "distant", title: "1 caller, nodes 2 to 80 ms away",
-			run: distant(2*ms, 2*ms, 4*ms, 40*ms, 80*ms), peers: usual, goals: faster(0.95),
+			run: distant(2*ms, 2*ms, 4*ms, 40*ms, 80*ms), peers: usual, headlines: cycles,
 		},
 		{
 			name: "single", title: "64 callers, peer on one node", run: cycling(64),
-			peers: lockers, goals: append(faster(0.9), goal{figure: cyclesPerSecond, among: lockers[:1]}),
+			peers: lockers, headlines: append(cycles, headline{figure: cyclesPerSecond, among: lockers[:1]}),
 		},
-		{name: "leases", title: fmt.Sprintf("%d leases for two TTLs", *leaseCount), run: holdingMany, once: true, goals: []goal{
-			{figure: leasesLost, limit: new(0.0)},
-			{figure: bytesPerLease, limit: new(1500.0)},
-		}},
-		{name: "contention", title: "32 callers, one name", run: contending, peers: []contender{
-			redsyncOn(onRedigo, ""),
-			redsyncOn(onRedigo, "+1ms-retry", redsync.WithRetryDelay(ms), patient),
-		}, goals: []goal{
-			{figure: longestWait, ratio: 8},
-			{figure: grantsPerSecond, ratio: 0.9},
-			{figure: fairness, limit: new(0.9)},
-		}},
+		{
+			name: "leases", title: fmt.Sprintf("%d leases for two TTLs", *leaseCount), run: holdingMany, once: true,
+			headlines: []headline{{figure: leasesLost}, {figure: bytesPerLease}},
+		},
+		{
+			name: "hot-1x64", title: "1 process of 64 callers, one name, 1 ms round trips", peers: retrying, headlines: grants,
+			run: (&contention{processes: 1, callersEach: 64, names: 1, roundTrip: ms, length: 2 * *duration}).run,
+		},
+		{
+			name: "hot-8x8", title: "8 processes of 8 callers, one name, 1 ms round trips", peers: retrying, headlines: grants,
+			run: (&contention{processes: 8, callersEach: 8, names: 1, roundTrip: ms, length: 2 * *duration}).run,
+		},
+		{
+			name: "zipf", title: "4 processes of 16 callers, 1,000 skewed names", peers: retrying, headlines: grants,
+			run: (&contention{processes: 4, callersEach: 16, names: 1000, length: 2 * *duration}).run,
+		},
+		{
+			name: "contention", title: "8 processes of 4 callers, one name, holds of 2 ms", peers: retryingOnRedigo,
+			run:       (&contention{processes: 8, callersEach: 4, names: 1, hold: 2 * ms, length: 6 * *duration}).run,
+			headlines: []headline{{figure: longestWait}, {figure: grantsPerSecond}, {figure: fairness}},
+		},
 	}
 }
 
@@ -145,7 +153,7 @@ func (r row) measure(tb testing.TB, servers testbed.Servers, contenders []conten
 	for round := range *rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			servers.Do("FLUSHALL")
+			wipe(servers)
 			runtime.GC()
 			res.samples[i].contender = contenders[i].name
 			res.samples[i].readings = append(res.samples[i].readings, r.run(tb, servers, contenders[i]))
@@ -156,6 +164,14 @@ func (r row) measure(tb testing.TB, servers testbed.Servers, contenders []conten
 		}
 	}
 	return res
+}
+
+// wipe deletes every key but the witness. FLUSHALL would cost the nodes their
+// votes for a restart guard.
+func wipe(servers testbed.Servers) {
+	servers.Do("EVAL", `for _, key in ipairs(redis.call('KEYS', '*')) do
+		if key ~= 'redlock:witness' then redis.call('DEL', key) end
+	end`, 0)
 }
 
 // settle waits for a contender's stragglers, which would slow the next one.

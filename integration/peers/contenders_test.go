@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"testing"
 	"time"
 
@@ -54,11 +55,19 @@ var ours = contender{"quorum", func(tb testing.TB, addrs []string) client {
 // dial returns a silent coordinator once all its nodes vote.
 func dial(tb testing.TB, addrs []string, opts ...redlock.Option) *redlock.Coordinator {
 	tb.Helper()
-	locks, err := redlock.Dial(addrs, append(opts, redlock.WithLogger(slog.New(slog.DiscardHandler)))...)
+	locks, err := redlock.Dial(addrs, append(opts, silent)...)
 	must(tb, err)
+	return warm(tb, locks)
+}
+
+var silent = redlock.WithLogger(slog.New(slog.DiscardHandler))
+
+// warm returns locks once all its nodes vote, and closes it with the test.
+func warm(tb testing.TB, locks *redlock.Coordinator) *redlock.Coordinator {
+	tb.Helper()
 	tb.Cleanup(func() { _ = locks.Close() })
-	for i := range addrs {
-		testbed.Eventually(tb, func() bool { return locks.Nodes()[i].State == redlock.NodeVoting }, "%s to vote", addrs[i])
+	for i, node := range locks.Nodes() {
+		testbed.Eventually(tb, func() bool { return locks.Nodes()[i].State == redlock.NodeVoting }, "%s to vote", node.Node)
 	}
 	return locks
 }
@@ -153,6 +162,12 @@ func redsyncOn(d driver, variant string, opts ...redsync.Option) contender {
 }
 
 func failFastOn(d driver) contender { return redsyncOn(d, "+failfast", redsync.WithFailFast(true)) }
+
+// redsyncRetrying is redsync with its own retry delay, which favours whoever
+// has just unlocked, and with one that keeps waits short.
+func redsyncRetrying(d driver) []contender {
+	return []contender{redsyncOn(d, ""), redsyncOn(d, "+1ms-retry", redsync.WithRetryDelay(time.Millisecond), redsync.WithTries(math.MaxInt))}
+}
 
 // redsyncOnEach is redsync on each driver, with and without fail-fast.
 func redsyncOnEach(drivers ...driver) (all []contender) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
@@ -28,22 +27,22 @@ func BenchmarkFeatures(b *testing.B) {
 
 	run := func(name string, benchmark func(*testing.B, *redlock.Coordinator), servers testbed.Servers, opts ...redlock.Option) {
 		b.Run(name, func(b *testing.B) {
-			servers.Do("FLUSHALL")
+			wipe(servers)
 			b.ReportAllocs()
 			benchmark(b, dial(b, servers.URLs(), opts...))
 		})
 	}
 	for _, callers := range []int{1, 64} {
-		cycles := func(name string, servers testbed.Servers, opts ...redlock.Option) {
-			run(fmt.Sprintf("Lock/%s/callers=%d", name, callers), lockCycles(callers), servers, opts...)
+		locking := func(name string, servers testbed.Servers, opts ...redlock.Option) {
+			run(fmt.Sprintf("Lock/%s/callers=%d", name, callers), cycles(callers, exclusive.cycle), servers, opts...)
 		}
 		for _, n := range []int{1, 3, 5, 7} {
-			cycles("nodes="+strconv.Itoa(n), plain[:n])
+			locking("nodes="+strconv.Itoa(n), plain[:n])
 		}
-		cycles("tls", secure, redlock.WithTLSConfig(certificates.ClientConfig()))
-		cycles("evicting", evicting)
-		cycles("metrics", five, telemetry(b, sdktrace.NeverSample()))
-		cycles("metrics+spans", five, telemetry(b, sdktrace.AlwaysSample()))
+		locking("tls", secure, redlock.WithTLSConfig(certificates.ClientConfig()))
+		locking("evicting", evicting)
+		locking("metrics", five, telemetry(b, sdktrace.NeverSample()))
+		locking("metrics+spans", five, telemetry(b, sdktrace.AlwaysSample()))
 	}
 	run("Do", doing(nothing), five)
 	run("Fence", doing(fence), five)
@@ -95,30 +94,6 @@ func telemetry(tb testing.TB, sampler sdktrace.Sampler) redlock.Option {
 }
 
 type benchmark = func(*testing.B, *redlock.Coordinator)
-
-func lockCycles(callers int) benchmark {
-	return func(b *testing.B, locks *redlock.Coordinator) {
-		var started atomic.Int64
-		var group sync.WaitGroup
-		b.ResetTimer()
-		for caller := range callers {
-			name := "cycle:" + strconv.Itoa(caller)
-			group.Go(func() {
-				for started.Add(1) <= int64(b.N) {
-					lease, err := locks.Lock(context.Background(), name)
-					if err == nil {
-						err = lease.Unlock(context.Background())
-					}
-					if err != nil {
-						b.Error(err)
-						return
-					}
-				}
-			})
-		}
-		group.Wait()
-	}
-}
 
 func doing(work func(context.Context) error) benchmark {
 	return func(b *testing.B, locks *redlock.Coordinator) {

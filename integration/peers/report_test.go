@@ -12,12 +12,10 @@ import (
 	"text/tabwriter"
 )
 
-// A goal is a line of the summary. With neither ratio nor limit it only informs.
-type goal struct {
+// A headline is a line of the summary.
+type headline struct {
 	figure figure
 	among  []contender // the peers whose best we compare with; nil for all
-	ratio  float64     // how many times better than the peer we must be
-	limit  *float64    // the worst value that we may have
 }
 
 func (f figure) moreIsBetter() bool {
@@ -52,21 +50,21 @@ type result struct {
 	samples []sample
 }
 
-// A standing is how we did on one goal. The value of whoever did not run is NaN.
+// A standing is how we did on one headline. The value of whoever did not run is NaN.
 type standing struct {
-	goal
+	headline
 	us, them float64
 	rival    string
 }
 
-func (r result) standing(g goal) standing {
-	st := standing{goal: g, us: math.NaN(), them: math.NaN()}
+func (r result) standing(h headline) standing {
+	st := standing{headline: h, us: math.NaN(), them: math.NaN()}
 	for _, s := range r.samples {
-		switch value := s.median(g.figure); {
+		switch value := s.median(h.figure); {
 		case s.contender == ours.name:
 			st.us = value
-		case g.among != nil && !slices.ContainsFunc(g.among, func(c contender) bool { return c.name == s.contender }):
-		case st.rival == "" || g.figure.atLeastAsGood(value, st.them):
+		case h.among != nil && !slices.ContainsFunc(h.among, func(c contender) bool { return c.name == s.contender }):
+		case st.rival == "" || h.figure.atLeastAsGood(value, st.them):
 			st.them, st.rival = value, s.contender
 		}
 	}
@@ -81,22 +79,12 @@ func (st standing) lead() float64 {
 	return st.them / st.us
 }
 
-func (st standing) judge() (lead, target, verdict string) {
-	verdicts := map[bool]string{true: "met", false: "MISSED"}
-	if st.limit != nil {
-		target = map[bool]string{true: "at least ", false: "at most "}[st.figure.moreIsBetter()] + number(*st.limit)
-		if !math.IsNaN(st.us) {
-			verdict = verdicts[st.figure.atLeastAsGood(st.us, *st.limit)]
-		}
-		return "", target, verdict
+// ratio is empty unless both values are positive, and for growth, which is noise about zero.
+func (st standing) ratio() string {
+	if st.us > 0 && st.them > 0 && st.figure != goroutineGrowth && st.figure != memoryGrowth {
+		return fmt.Sprintf("%.2fx", st.lead())
 	}
-	if !math.IsNaN(st.lead()) {
-		lead, verdict = fmt.Sprintf("%.2fx", st.lead()), verdicts[st.lead() >= st.ratio]
-	}
-	if st.ratio == 0 {
-		return lead, "", ""
-	}
-	return lead, fmt.Sprintf("%gx", st.ratio), verdict
+	return ""
 }
 
 func (r result) printDetail(out io.Writer) {
@@ -119,12 +107,11 @@ func (r result) printDetail(out io.Writer) {
 func printSummary(out io.Writer, results []result) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintf(table, "\nworkload\tfigure\t%s\tpeer\t\tratio\ttarget\t\n", ours.name)
+	fmt.Fprintf(table, "\nworkload\tfigure\t%s\tpeer\t\tratio\n", ours.name)
 	for _, r := range results {
-		for _, g := range r.goals {
-			st := r.standing(g)
-			lead, target, verdict := st.judge()
-			fmt.Fprintln(table, strings.Join([]string{r.title, string(g.figure), number(st.us), number(st.them), st.rival, lead, target, verdict}, "\t"))
+		for _, h := range r.headlines {
+			st := r.standing(h)
+			fmt.Fprintln(table, strings.Join([]string{r.title, string(h.figure), number(st.us), number(st.them), st.rival, st.ratio()}, "\t"))
 		}
 	}
 }
@@ -146,7 +133,7 @@ func number(v float64) string {
 	return digits
 }
 
-func TestGoalsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
+func TestRatiosCompareMediansWithTheBestPeer(t *testing.T) {
 	of := func(contender string, values ...float64) sample {
 		s := sample{contender: contender}
 		for _, v := range values {
@@ -155,18 +142,14 @@ func TestGoalsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 		return s
 	}
 	r := result{samples: []sample{of(ours.name, 900, 40, 1), of("low", 10), of("high", 10, 30)}}
-	for want, g := range map[string]goal{
-		"high 2.00x 2x met":      {figure: cyclesPerSecond, ratio: 2},
-		"high 2.00x 3x MISSED":   {figure: cyclesPerSecond, ratio: 3},
-		"low 4.00x 3x met":       {figure: cyclesPerSecond, ratio: 3, among: []contender{{name: "low"}}},
-		"low 0.25x 1x MISSED":    {figure: longestWait, ratio: 1},
-		"low  at most 39 MISSED": {figure: longestWait, limit: new(39.0)},
-		"high  at least 39 met":  {figure: cyclesPerSecond, limit: new(39.0)},
-		"  3x ":                  {figure: cyclesPerSecond, ratio: 3, among: []contender{{name: "absent"}}},
+	for want, h := range map[string]headline{
+		"high 2.00x": {figure: cyclesPerSecond},
+		"low 4.00x":  {figure: cyclesPerSecond, among: []contender{{name: "low"}}},
+		"low 0.25x":  {figure: longestWait},
+		" ":          {figure: cyclesPerSecond, among: []contender{{name: "absent"}}},
 	} {
-		st := r.standing(g)
-		lead, target, verdict := st.judge()
-		if got := strings.Join([]string{st.rival, lead, target, verdict}, " "); got != want {
+		st := r.standing(h)
+		if got := st.rival + " " + st.ratio(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

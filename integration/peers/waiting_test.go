@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
-	"github.com/quorum/quorum/internal/token"
 	"github.com/quorum/quorum/redlock"
 )
 
@@ -21,11 +19,19 @@ func BenchmarkWaiting(b *testing.B) {
 	servers := testbed.Start(b, 5)
 	b.Run("handover", func(b *testing.B) { handover(b, servers) })
 	b.Run("five-frozen-ahead", func(b *testing.B) { frozenAhead(b, servers) })
-	ourToken := token.New(time.Now(), "holder")
+	ourToken := someToken(b, servers)
 	b.Run("1000-idle/one-name", func(b *testing.B) { idleWaiters(b, servers, 1, ourToken) })
 	b.Run("1000-idle/1000-names", func(b *testing.B) { idleWaiters(b, servers, 1000, ourToken) })
 	// Another client's release wakes nobody, so these waiters have to poll.
 	b.Run("1000-idle/1000-foreign-names", func(b *testing.B) { idleWaiters(b, servers, 1000, "foreign") })
+}
+
+// someToken returns a value that our locks store.
+func someToken(tb testing.TB, servers testbed.Servers) string {
+	locks := dial(tb, servers[:1].Addrs())
+	defer locks.Close()
+	lock(tb, locks, "sample")
+	return servers[0].Get("sample")
 }
 
 // handover reports the time from Unlock to the grant in another coordinator, in
@@ -95,7 +101,7 @@ func frozenAhead(b *testing.B, servers testbed.Servers) {
 // The keys are set to value by hand, so that no renewal is counted.
 func idleWaiters(b *testing.B, servers testbed.Servers, names int, value string) {
 	const coordinators, waiters, window = 10, 1000, 6 * time.Second
-	defer servers.Do("FLUSHALL")
+	defer wipe(servers)
 	ctx, cancel := context.WithCancel(b.Context())
 	var group sync.WaitGroup
 	defer group.Wait()
@@ -130,10 +136,8 @@ func usage(tb testing.TB, node *testbed.Server) map[string]float64 {
 		must(tb, err)
 		return value
 	}
-	var self syscall.Rusage
-	must(tb, syscall.Getrusage(syscall.RUSAGE_SELF, &self))
 	return map[string]float64{
-		"client-%core": 100 * time.Duration(self.Utime.Nano()+self.Stime.Nano()).Seconds(),
+		"client-%core": 100 * processorTime(tb).Seconds(),
 		"node-%core":   100 * (info("used_cpu_user") + info("used_cpu_sys")),
 		"kB/s-to-node": info("total_net_input_bytes") / 1000,
 	}

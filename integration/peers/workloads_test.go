@@ -2,9 +2,9 @@ package peers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -98,13 +98,18 @@ func distant(roundTrips ...time.Duration) workload {
 	var proxies testbed.Proxies
 	return func(tb testing.TB, servers testbed.Servers, c contender) reading {
 		if proxies == nil {
-			proxies = servers.Proxies()
-			for i, roundTrip := range roundTrips {
-				proxies[i].Delay(testbed.Replies, roundTrip)
-			}
+			proxies = delayed(servers, roundTrips)
 		}
 		return cycle(tb, proxies.Addrs(), c, 1)
 	}
+}
+
+func delayed(servers testbed.Servers, roundTrips []time.Duration) testbed.Proxies {
+	proxies := servers.Proxies()
+	for i, roundTrip := range roundTrips {
+		proxies[i].Delay(testbed.Replies, roundTrip)
+	}
+	return proxies
 }
 
 // twoFrozen measures the steady state, once every client's timeout has passed.
@@ -132,29 +137,45 @@ func memoryInUse() float64 {
 	return float64(stats.HeapAlloc + stats.StackInuse)
 }
 
-// holdingMany keeps leases for two TTLs. The memory includes their names and
-// contexts, and is read after they have been renewed.
 func holdingMany(tb testing.TB, servers testbed.Servers, _ contender) reading {
 	locks := dial(tb, servers.Addrs())
 	defer locks.Close()
-	leases := make([]*redlock.Lease, *leaseCount)
+	return holdFor(2*redlock.DefaultTTL, locks, exclusive, *leaseCount)
+}
+
+// holdFor keeps n leases for a time. The memory includes their names and
+// contexts, and is read after they have been renewed.
+func holdFor(d time.Duration, locks *redlock.Coordinator, take taker, n int) reading {
 	before := memoryInUse()
-	inParallel(len(leases), func(i int) {
+	leases := takeMany(locks, take, n)
+	time.Sleep(d)
+	perLease := (memoryInUse() - before) / float64(n)
+	return reading{leasesLost: unlockMany(leases), bytesPerLease: perLease}
+}
+
+func heldName(i int) string { return "held:" + strconv.Itoa(i) }
+
+// takeMany takes leases on n names. One that was not granted is nil.
+func takeMany(locks *redlock.Coordinator, take taker, n int) []*redlock.Lease {
+	leases := make([]*redlock.Lease, n)
+	inParallel(n, func(i int) {
 		var err error
-		if leases[i], err = locks.Lock(context.Background(), "held:"+strconv.Itoa(i)); err == nil {
+		if leases[i], err = take(context.Background(), locks, heldName(i)); err == nil {
 			leases[i].Context().Done()
 		}
 	})
-	time.Sleep(2 * redlock.DefaultTTL)
-	perLease := (memoryInUse() - before) / float64(len(leases))
+	return leases
+}
 
+// unlockMany returns how many of the leases were lost or never granted.
+func unlockMany(leases []*redlock.Lease) float64 {
 	var lost atomic.Int64
 	inParallel(len(leases), func(i int) {
-		if leases[i] == nil || leases[i].Unlock(context.Background()) != nil {
+		if leases[i] == nil || errors.Is(leases[i].Unlock(context.Background()), redlock.ErrLost) {
 			lost.Add(1)
 		}
 	})
-	return reading{leasesLost: float64(lost.Load()), bytesPerLease: perLease}
+	return float64(lost.Load())
 }
 
 // inParallel shares the calls do(0) to do(n-1) among 64 goroutines.
@@ -169,51 +190,4 @@ func inParallel(n int, do func(i int)) {
 		})
 	}
 	group.Wait()
-}
-
-// contending has 8 clients of 4 callers compete for one name. A wait lasts
-// until its grant, however often the library gives up meanwhile. Those that
-// span the end count as waits but not as grants.
-func contending(tb testing.TB, servers testbed.Servers, c contender) reading {
-	const processes, callersEach, holdFor = 8, 4, 2 * time.Millisecond
-	clients := make([]client, processes)
-	for i := range clients {
-		clients[i] = c.connect(tb, servers.Addrs())
-		defer clients[i].close()
-	}
-	length := 6 * *duration
-	end := time.Now().Add(length)
-	grants, waits := make([]int, processes*callersEach), make([]time.Duration, processes*callersEach)
-	var total, holders atomic.Int64
-	var callers sync.WaitGroup
-	for i := range grants {
-		callers.Go(func() {
-			for since := time.Now(); time.Now().Before(end); {
-				granted := false
-				_ = clients[i%processes].hold("hot", func() {
-					granted, waits[i] = true, max(waits[i], time.Since(since))
-					if holders.Add(1) > 1 {
-						tb.Errorf("%s admitted two holders", c.name)
-					}
-					defer holders.Add(-1)
-					if time.Now().Before(end) {
-						grants[i]++
-						total.Add(1)
-						time.Sleep(holdFor)
-					}
-				})
-				if granted {
-					since = time.Now()
-				} else {
-					waits[i] = max(waits[i], time.Since(since))
-				}
-			}
-		})
-	}
-	callers.Wait()
-	return reading{
-		longestWait:     slices.Max(waits).Seconds() * 1000,
-		grantsPerSecond: float64(total.Load()) / length.Seconds(),
-		fairness:        float64(slices.Min(grants)) / float64(max(slices.Max(grants), 1)),
-	}
 }
