@@ -1,0 +1,125 @@
+package integration_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/quorum/quorum/internal/testing/testbed"
+	"github.com/quorum/quorum/redlock"
+	"github.com/quorum/quorum/redlock/redlocktest"
+)
+
+// repeat has each of n goroutines call fn in a loop, until stop is called or the test ends.
+func repeat(t *testing.T, n int, fn func(ctx context.Context, i int)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var group sync.WaitGroup
+	for i := range n {
+		group.Go(func() {
+			for ctx.Err() == nil {
+				fn(ctx, i)
+			}
+		})
+	}
+	stop = func() {
+		cancel()
+		group.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// In fake time only the observer is slow. BenchmarkPressure has the sizes at
+// which ending the leases takes long by itself.
+func TestLeasesThatAreCutOffAllEndInTimeUnderASlowObserver(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const leases, observerTakes = 200, 20 * time.Millisecond
+		locks, err := redlocktest.Start(1, redlock.WithObserver(func(_ context.Context, event redlock.Event) {
+			if event.Type == redlock.EventLoss {
+				time.Sleep(observerTakes)
+			}
+		}))
+		must(t, err)
+		var late atomic.Int64
+		var workers sync.WaitGroup
+		for i := range leases {
+			lease := lock(t, locks.Coordinator, strconv.Itoa(i))
+			done := lease.Context().Done()
+			workers.Go(func() {
+				if <-done; time.Now().After(lease.Until()) {
+					late.Add(1)
+				}
+			})
+		}
+		locks.Node(0).Pause()
+		workers.Wait()
+		if late.Load() > 0 {
+			t.Errorf("%d of %d workers were told after their validity had ended", late.Load(), leases)
+		}
+		time.Sleep(leases * observerTakes) // for the observer to catch up
+		must(t, locks.Close())
+	})
+}
+
+// A narrow link lets a small flood do what a large one does to a fast link.
+// The floods take turns, so that they leave processor time to other tests.
+func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
+	const ttl, bytesPerSecond = 4 * time.Second, 2_000_000
+	t.Parallel()
+	read := func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+		return c.RLock(ctx, "flood:"+strconv.Itoa(i))
+	}
+	for name, flood := range map[string]struct {
+		callers int
+		take    func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error)
+	}{
+		"RLock with no deadline": {2000, read},
+		"RLock with short deadlines": {1000, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+			ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+			defer cancel()
+			return read(ctx, c, i)
+		}},
+		"LockAll of the most names": {300, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+			names := make([]string, redlock.MaxNames)
+			for n := range names {
+				names[n] = fmt.Sprintf("flood:%010d:%010d", i, n)
+			}
+			return c.LockAll(ctx, names)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxies := testbed.Start(t, 1).Proxies()
+			c := connect(t, proxies.Addrs(), redlock.WithTTL(ttl))
+			bystanders := make([]*redlock.Lease, 100)
+			for i := range bystanders {
+				bystanders[i] = lock(t, c, "bystander:"+strconv.Itoa(i))
+			}
+			proxies[0].Throttle(testbed.Requests, bytesPerSecond)
+			var grants atomic.Int64
+			stop := repeat(t, flood.callers, func(ctx context.Context, i int) {
+				if lease, err := flood.take(ctx, c, i); err == nil {
+					grants.Add(1)
+					_ = lease.Unlock(ctx)
+				}
+			})
+			time.Sleep(ttl / 2)
+			early := grants.Load()
+			time.Sleep(ttl)
+			if grants.Load() == early {
+				t.Errorf("nobody was granted after the first %d", early)
+			}
+			if lost := count(bystanders, func(l *redlock.Lease) bool { return l.Context().Err() != nil }); lost > 0 {
+				t.Errorf("%d of %d other leases were lost", lost, len(bystanders))
+			}
+			proxies.Heal()
+			stop()
+			unlock(t, lock(t, c, "after the flood"))
+		})
+	}
+}
