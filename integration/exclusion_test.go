@@ -19,7 +19,8 @@ func eachOrderOfSpellings(t *testing.T, test func(t *testing.T, first, second *r
 	prefixed, plain := spelling{"app:", "doc"}, spelling{"", "app:doc"}
 	for name, order := range map[string][2]spelling{"prefixed first": {prefixed, plain}, "plain first": {plain, prefixed}} {
 		t.Run(name, func(t *testing.T) {
-			addrs := parallelOn(t, 3).Addrs()
+			t.Parallel()
+			addrs := testbed.Start(t, 3).Addrs()
 			under := func(s spelling) *redlock.Coordinator {
 				return connect(t, addrs, append(steady, redlock.WithKeyPrefix(s.prefix), redlock.WithoutWait())...)
 			}
@@ -91,7 +92,8 @@ func TestAMinimumHoldOutlastsConnectionsThatGoSilentDuringTheJob(t *testing.T) {
 
 func TestAMinimumHoldIsNotRestartedByALostReplyAndAnOutage(t *testing.T) {
 	const hold, outage = 8 * time.Second, 4 * time.Second
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	proxies := servers.Proxies()
 	c := connect(t, proxies.Addrs(), redlock.WithTTL(shortTTL))
 	asked := time.Now()
@@ -121,7 +123,8 @@ func TestAMinimumHoldIsNotRestartedByALostReplyAndAnOutage(t *testing.T) {
 
 // The holder has nodes A, B and C of five, and the operator reaches C, D and E.
 func TestAForcedReleaseThatSucceedsStopsAHolderWhosePutBacksAreInFlight(t *testing.T) {
-	servers := parallelOn(t, 5)
+	t.Parallel()
+	servers := testbed.Start(t, 5)
 	holders, operators := servers.Proxies(), servers.Proxies()
 	lease := lockEverywhere(t, connect(t, holders.Addrs(), steady...), servers, "name")
 	operators[0].Refuse()

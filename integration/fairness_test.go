@@ -5,10 +5,12 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
+	"github.com/quorum/quorum/redlock/redlocktest"
 )
 
 // processes returns n coordinators on the same nodes.
@@ -40,7 +42,8 @@ func keepBusy(t *testing.T, callers []*redlock.Coordinator, name string, hold ti
 // With this TTL no refresh or expiry comes to the help of a caller that was overlooked.
 func TestAsManyCallersAsSlotsAreAllGrantedWithoutARelease(t *testing.T) {
 	const slots, beforeAnyRenewal = 100, 10 * time.Second
-	all := processes(t, 10, parallelOn(t, 5).Addrs(), redlock.WithTTL(time.Minute), redlock.WithNodeTimeout(beforeAnyRenewal))
+	t.Parallel()
+	all := processes(t, 10, testbed.Start(t, 5).Addrs(), redlock.WithTTL(time.Minute), redlock.WithNodeTimeout(beforeAnyRenewal))
 	for _, name := range []string{"first", "second", "third"} {
 		ctx := within(t, beforeAnyRenewal)
 		errs := together(slots, func(i int) error { return errOf(all[i%len(all)].Acquire(ctx, name, slots)) })
@@ -50,9 +53,27 @@ func TestAsManyCallersAsSlotsAreAllGrantedWithoutARelease(t *testing.T) {
 	}
 }
 
+func TestAsManyCallersAsSlotsAreAllGrantedWithinASecond(t *testing.T) {
+	const slots = 100
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		locks, err := redlocktest.Start(3, redlock.WithTTL(time.Minute))
+		must(t, err)
+		defer locks.Close()
+		all := make([]*redlock.Coordinator, 10)
+		for i := range all {
+			all[i], err = locks.Connect()
+			must(t, err)
+		}
+		ctx := within(t, time.Second)
+		must(t, together(slots, func(i int) error { return errOf(all[i%len(all)].Acquire(ctx, "name", slots)) })...)
+	})
+}
+
 // The node that slot 0's holder cannot reach offers slot 0, and answers first.
 func TestACrashedHoldersSlotIsGrantedThoughAnotherSlotLooksFreeOnOneNode(t *testing.T) {
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	partial := servers.Proxies()
 	partial[0].Refuse()
 	holder := open(t, partial.Addrs(), append(steady, unguarded)...)
@@ -77,7 +98,8 @@ func TestACrashedHoldersSlotIsGrantedThoughAnotherSlotLooksFreeOnOneNode(t *test
 func TestADistantWaiterIsServedInItsTurn(t *testing.T) {
 	// The near ones may pass while the distant one makes the few round trips that joining takes.
 	const roundTrip, hold, joining = 300 * time.Millisecond, 50 * time.Millisecond, 15
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	proxies := servers.Proxies()
 	for _, p := range proxies {
 		p.Delay(testbed.BothWays, roundTrip/2)
@@ -95,7 +117,8 @@ func TestADistantWaiterIsServedInItsTurn(t *testing.T) {
 }
 
 func TestLockAllIsServedThoughEachOfItsNamesIsAlwaysBusy(t *testing.T) {
-	addrs := parallelOn(t, 3).Addrs()
+	t.Parallel()
+	addrs := testbed.Start(t, 3).Addrs()
 	names := []string{"a", "b", "c", "d"}
 	for i, name := range names {
 		keepBusy(t, processes(t, 2, addrs), name, time.Duration(60+13*i)*time.Millisecond)
@@ -109,7 +132,8 @@ func TestLockAllIsServedThoughEachOfItsNamesIsAlwaysBusy(t *testing.T) {
 }
 
 func TestALockAllWaiterDoesNotDeadlockWithAHolderThatWantsItsOtherName(t *testing.T) {
-	all := processes(t, 2, parallelOn(t, 3).Addrs(), steady...)
+	t.Parallel()
+	all := processes(t, 2, testbed.Start(t, 3).Addrs(), steady...)
 	a, b := lock(t, all[0], "a"), lock(t, all[0], "b")
 	both := background(func() error { return errOf(all[1].LockAll(t.Context(), []string{"a", "b"})) })
 	testbed.Eventually(t, func() bool {
@@ -127,7 +151,8 @@ func TestALockAllWaiterDoesNotDeadlockWithAHolderThatWantsItsOtherName(t *testin
 // Callers that arrive close together share a ticket. Here one always has just arrived.
 func TestAProcessWhoseCallersKeepArrivingDoesNotKeepAName(t *testing.T) {
 	const callers, hold = 8, time.Millisecond
-	all := processes(t, 2, parallelOn(t, 3).Addrs())
+	t.Parallel()
+	all := processes(t, 2, testbed.Start(t, 3).Addrs())
 	keepBusy(t, slices.Repeat(all[:1], callers), "name", hold)
 	for range 10 {
 		unlock(t, lock(t, all[1], "name"))

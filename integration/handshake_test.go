@@ -47,7 +47,8 @@ func TestNodesThatLackACommandAreRefusedAtOnce(t *testing.T) {
 		"INFO is forbidden": {strings.Fields("--user app on nopass ~* +@all -info"), `\+info`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			servers := parallelOn(t, 3, testbed.Args(tc.args...))
+			t.Parallel()
+			servers := testbed.Start(t, 3, testbed.Args(tc.args...))
 			addrs := servers.Addrs()
 			if tc.args[0] == "--user" {
 				addrs = withLogin("app:any", servers)
@@ -58,7 +59,8 @@ func TestNodesThatLackACommandAreRefusedAtOnce(t *testing.T) {
 }
 
 func TestAMasterAndItsReplicasAreRefusedAtOnce(t *testing.T) {
-	servers := parallelOn(t, 3, promptSync)
+	t.Parallel()
+	servers := testbed.Start(t, 3, promptSync)
 	follow(t, servers[1], servers[0])
 	follow(t, servers[2], servers[0])
 	wantUnfit(t, servers.Addrs(), "replica")
@@ -76,7 +78,8 @@ func TestServersThatCannotKeepALockAreRefusedAtOnce(t *testing.T) {
 		"an active KeyDB replica":  {asActiveKeyDB, "replica"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			proxies := parallelOn(t, 3).Proxies()
+			t.Parallel()
+			proxies := testbed.Start(t, 3).Proxies()
 			tc.disguise(proxies)
 			wantUnfit(t, proxies.Addrs(), tc.cause)
 		})
@@ -150,7 +153,8 @@ func TestARunningProcessFollowsAddressesThatMove(t *testing.T) {
 }
 
 func TestAConnectionLogsInAgainBeforeItsTokenRunsOut(t *testing.T) {
-	servers := parallelOn(t, 3, testbed.Password("unused"),
+	t.Parallel()
+	servers := testbed.Start(t, 3, testbed.Password("unused"),
 		testbed.User("first", "token", "~*", "&*", "+@all"), testbed.User("second", "token", "~*", "&*", "+@all"))
 	var user atomic.Value
 	user.Store("first")

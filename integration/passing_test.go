@@ -63,6 +63,7 @@ func wantPasses(t *testing.T, tokens []string) {
 }
 
 func TestAPassedHoldHasItsOwnContextAndBeginsAfterTheOldOneHasEnded(t *testing.T) {
+	t.Parallel()
 	var previous *redlock.Lease
 	wantPasses(t, relay{callers: 8, turns: 25, work: func(ctx context.Context, caller int) error {
 		lease := redlock.FromContext(ctx)
@@ -78,11 +79,12 @@ func TestAPassedHoldHasItsOwnContextAndBeginsAfterTheOldOneHasEnded(t *testing.T
 			_ = previous.Unlock(ctx)
 		}
 		return context.Cause(lease.Context())
-	}}.run(t, parallelOn(t, 1)[0]))
+	}}.run(t, testbed.Start(t, 1)[0]))
 }
 
 func TestAPassedHoldHasAHigherFencingToken(t *testing.T) {
-	server := parallelOn(t, 1)[0]
+	t.Parallel()
+	server := testbed.Start(t, 1)[0]
 	server.Do("SET", fenceKey, farAhead)
 	last := farAhead
 	wantPasses(t, relay{callers: 8, turns: 25, work: func(ctx context.Context, _ int) error {
@@ -99,6 +101,7 @@ func TestAPassedHoldHasAHigherFencingToken(t *testing.T) {
 }
 
 func TestAPassedHoldIsOnItsOwnTerms(t *testing.T) {
+	t.Parallel()
 	terms := [][]redlock.LockOption{
 		{redlock.WithTTL(patience)},
 		{redlock.WithTTL(longTTL), redlock.WithGracePeriod(2 * patience)}, // more than the first kind has left
@@ -108,7 +111,7 @@ func TestAPassedHoldIsOnItsOwnTerms(t *testing.T) {
 		callers: 9, turns: 25,
 		options: func(caller int) []redlock.LockOption { return terms[caller%len(terms)] },
 		work:    func(ctx context.Context, _ int) error { return context.Cause(ctx) },
-	}.run(t, parallelOn(t, 1)[0]))
+	}.run(t, testbed.Start(t, 1)[0]))
 }
 
 func sleeping(d time.Duration) func(context.Context, int) error {
@@ -120,7 +123,8 @@ func sleeping(d time.Duration) func(context.Context, int) error {
 
 func TestATokenIsPassedOnForATenthOfASecondAtMost(t *testing.T) {
 	const hold, holdsThatCanBegin = 30 * time.Millisecond, 4
-	tokens := relay{callers: 16, turns: 2, work: sleeping(hold)}.run(t, parallelOn(t, 1)[0])
+	t.Parallel()
+	tokens := relay{callers: 16, turns: 2, work: sleeping(hold)}.run(t, testbed.Start(t, 1)[0])
 	wantPasses(t, tokens)
 	for i := range tokens[holdsThatCanBegin:] {
 		if tokens[i] == tokens[i+holdsThatCanBegin] {
@@ -136,7 +140,8 @@ func TestNothingIsPassedWithoutTheQueueOrUnderAMinimumHold(t *testing.T) {
 		"WithMinHold":  redlock.WithMinHold(50 * time.Millisecond),
 	} {
 		t.Run(name, func(t *testing.T) {
-			tokens := relay{callers: 8, turns: 4, work: sleeping(0)}.run(t, parallelOn(t, 1)[0], option)
+			t.Parallel()
+			tokens := relay{callers: 8, turns: 4, work: sleeping(0)}.run(t, testbed.Start(t, 1)[0], option)
 			if n := passes(tokens); n > 0 {
 				t.Errorf("%d of %d holds were passed on", n, len(tokens))
 			}

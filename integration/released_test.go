@@ -31,7 +31,8 @@ type mixedFleet struct {
 
 func newMixedFleet(t *testing.T) mixedFleet {
 	t.Helper()
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	return mixedFleet{
 		servers: servers,
 		old:     released.Start(t, released.Config{Nodes: servers.Addrs(), Owner: "old", TTL: longTTL}),

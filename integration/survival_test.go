@@ -12,10 +12,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
+	"github.com/quorum/quorum/redlock/redlocktest"
 )
 
 // The TTL is so long that no renewal comes to the lease's help.
@@ -26,7 +28,8 @@ func TestANarrowlyWonLeaseSurvivesTheLossOfAnyMinority(t *testing.T) {
 		"missed":                                testbed.Sever,
 	} {
 		t.Run(name, func(t *testing.T) {
-			servers := parallelOn(t, 5)
+			t.Parallel()
+			servers := testbed.Start(t, 5)
 			proxies := servers.Proxies()
 			c := connect(t, proxies.Addrs(), steady...)
 			for _, p := range proxies[3:] {
@@ -43,6 +46,23 @@ func TestANarrowlyWonLeaseSurvivesTheLossOfAnyMinority(t *testing.T) {
 			must(t, lease.Extend(t.Context()), lease.Unlock(t.Context()))
 		})
 	}
+}
+
+func TestALeaseIsOnEveryNodeHalfASecondAfterANarrowGrant(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		locks := redlocktest.New(t)
+		// A rival has two of the nodes for as long as its failed attempt takes.
+		for _, pool := range locks.Pools()[3:] {
+			conn := pool.Get()
+			must(t, errOf(conn.Do("SET", "job", foreignToken, "PX", 20)), conn.Close(), pool.Close())
+		}
+		lease := lock(t, locks.Coordinator, "job")
+		time.Sleep(500 * time.Millisecond)
+		locks.Node(0).Stop()
+		locks.Node(1).Stop()
+		wantSurvival(t, lease)
+	})
 }
 
 func forget(proxies testbed.Proxies) {
@@ -66,7 +86,8 @@ func TestALeaseSurvivesTheSilentLossOfAllItsConnections(t *testing.T) {
 		"a node timeout of 2 s":            {redlock.WithNodeTimeout(2 * time.Second)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			servers := parallelOn(t, 3)
+			t.Parallel()
+			servers := testbed.Start(t, 3)
 			proxies := servers.Proxies()
 			lease := lockEverywhere(t, connect(t, proxies.Addrs(), options...), servers, "job")
 			forget(proxies)
@@ -95,7 +116,8 @@ func TestTheFirstCallAfterAThawSucceedsBehindANATThatHasForgotten(t *testing.T) 
 		fmt.Println(errOf(c.TryLock(t.Context(), "job")))
 		return
 	}
-	proxies := parallelOn(t, 3).Proxies()
+	t.Parallel()
+	proxies := testbed.Start(t, 3).Proxies()
 	command := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	command.Env = append(os.Environ(), sleeperNodes+"="+strings.Join(proxies.Addrs(), " "))
 	wake, err := command.StdinPipe()
@@ -123,21 +145,24 @@ func TestTheFirstCallAfterAThawSucceedsBehindANATThatHasForgotten(t *testing.T) 
 	wantLine("<nil>")
 }
 
-// Sixty busy goroutines on one processor make every reply about this late.
+// Sixty busy goroutines on one processor make every reply about this late: the
+// writer and the reader each wait for all of them.
 func TestALeaseSurvivesWhileEveryReplyIsLaterThanTheNodeTimeout(t *testing.T) {
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	proxies := servers.Proxies()
 	c := connect(t, proxies.Addrs())
 	lease := lockEverywhere(t, c, servers, "job")
 	for _, p := range proxies {
-		p.Delay(testbed.Replies, 700*time.Millisecond)
+		p.Delay(testbed.Replies, 1200*time.Millisecond)
 	}
 	wantSurvival(t, lease)
 }
 
 func TestNoCallAndNoCloseWaitsLongForASlowNode(t *testing.T) {
 	const nodeTimeout, aFewTimeouts = 500 * time.Millisecond, 6 * time.Second
-	servers := parallelOn(t, 3)
+	t.Parallel()
+	servers := testbed.Start(t, 3)
 	proxies := servers.Proxies()
 	c := connect(t, proxies.Addrs(), redlock.WithNodeTimeout(nodeTimeout))
 	occupy(servers[:1], "split")
@@ -184,7 +209,8 @@ func TestALeaseSurvivesARollingRestartWhateverTheUsersCodeDoes(t *testing.T) {
 	for name, hook := range hooks {
 		for _, fault := range []string{"blocks", "panics"} {
 			t.Run("the "+name+" "+fault, func(t *testing.T) {
-				servers := parallelOn(t, 3)
+				t.Parallel()
+				servers := testbed.Start(t, 3)
 				var armed atomic.Bool
 				c := connect(t, servers.Addrs(), redlock.WithTTL(2*shortTTL), hook(misbehaviour(t, fault, armed.Load)))
 				lease := lockEverywhere(t, c, servers, "job")
@@ -219,7 +245,8 @@ func TestALeaseSurvivesCredentialsThatFailToArriveOnce(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []string{"blocks", "panics"} {
 		t.Run("the function "+fault, func(t *testing.T) {
-			servers := parallelOn(t, 1, testbed.Password("secret"))
+			t.Parallel()
+			servers := testbed.Start(t, 1, testbed.Password("secret"))
 			proxies := servers.Proxies()
 			var armed atomic.Bool
 			misbehave := misbehaviour(t, fault, func() bool { return armed.Swap(false) })
@@ -242,7 +269,8 @@ func TestAnObserverThatPanicsLeavesNoOrphan(t *testing.T) {
 	t.Parallel()
 	for _, typ := range []redlock.EventType{redlock.EventAttempt, redlock.EventWait, redlock.EventUnlock, redlock.EventHold} {
 		t.Run(string(typ), func(t *testing.T) {
-			servers := parallelOn(t, 3)
+			t.Parallel()
+			servers := testbed.Start(t, 3)
 			var panicked atomic.Bool
 			c := connect(t, servers.Addrs(), redlock.WithTTL(shortTTL), redlock.WithObserver(func(_ context.Context, event redlock.Event) {
 				if event.Type == typ && !panicked.Swap(true) {

@@ -34,7 +34,7 @@ func (w *contention) addrs(servers testbed.Servers) []string {
 }
 
 // run counts a wait as lasting until its grant, however often the library gives
-// up meanwhile. Those that span the end count as waits but not as grants.
+// up meanwhile. Grants count from the end of a warm-up, in which pools fill.
 func (w *contention) run(tb testing.TB, servers testbed.Servers, c contender) reading {
 	clients := make([]client, w.processes)
 	for i := range clients {
@@ -46,7 +46,8 @@ func (w *contention) run(tb testing.TB, servers testbed.Servers, c contender) re
 		names[n] = "hot:" + strconv.Itoa(n)
 	}
 	grants, waits := make([]int, w.processes*w.callersEach), make([]time.Duration, w.processes*w.callersEach)
-	end := time.Now().Add(w.length)
+	start := time.Now().Add(warmUp)
+	end := start.Add(w.length)
 	var total atomic.Int64
 	var callers sync.WaitGroup
 	for i := range grants {
@@ -60,11 +61,11 @@ func (w *contention) run(tb testing.TB, servers testbed.Servers, c contender) re
 						tb.Errorf("%s admitted two holders", c.name)
 					}
 					defer holders[n].Add(-1)
-					if time.Now().Before(end) {
+					if now := time.Now(); now.After(start) && now.Before(end) {
 						grants[i]++
 						total.Add(1)
-						time.Sleep(w.hold)
 					}
+					time.Sleep(w.hold)
 				})
 				if granted {
 					since, n = time.Now(), popularity.Uint64()

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"net"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -100,8 +101,8 @@ func dialCuttable(tb testing.TB, servers testbed.Servers, cut *atomic.Bool, opts
 }
 
 // cutOff parks a worker on each lease's Done, and cuts their process off. Up to
-// 1,000 of the names, evenly spread, have a successor waiting. Every worker also
-// compares the time at which it wakes with the end of its validity.
+// 1,000 of the names, evenly spread, have a successor waiting. The latest wake
+// is counted from the end of that lease's validity; its keys last 102 ms longer.
 func cutOff(leases int, opts ...redlock.Option) func(testing.TB, testbed.Servers) metrics {
 	return func(tb testing.TB, servers testbed.Servers) metrics {
 		var cut atomic.Bool
@@ -110,7 +111,8 @@ func cutOff(leases int, opts ...redlock.Option) func(testing.TB, testbed.Servers
 		defer successor.Close()
 		held := takeMany(holder, exclusive, scaled(leases))
 		stride := (len(held) + 999) / 1000
-		var lostEarly, wokenLate, successors, grantedFirst atomic.Int64
+		var lostEarly, successors, grantedFirst atomic.Int64
+		lateness := make([]time.Duration, len(held))
 		var group sync.WaitGroup
 		for i, lease := range held {
 			if lease == nil {
@@ -121,9 +123,8 @@ func cutOff(leases int, opts ...redlock.Option) func(testing.TB, testbed.Servers
 			group.Go(func() {
 				if <-done; !cut.Load() {
 					lostEarly.Add(1)
-				} else if time.Now().After(lease.Until()) {
-					wokenLate.Add(1)
 				}
+				lateness[i] = time.Since(lease.Until())
 			})
 			if i%stride > 0 {
 				continue
@@ -148,7 +149,7 @@ func cutOff(leases int, opts ...redlock.Option) func(testing.TB, testbed.Servers
 		cut.Store(true)
 		group.Wait()
 		return metrics{
-			"leases": float64(len(held)), "lost-before-cut": float64(lostEarly.Load()), "woken-late": float64(wokenLate.Load()),
+			"leases": float64(len(held)), "lost-before-cut": float64(lostEarly.Load()), "ms-latest-wake": slices.Max(lateness).Seconds() * 1000,
 			"successors": float64(successors.Load()), "granted-before-Done": float64(grantedFirst.Load()), "MB": memory / 1e6,
 		}
 	}
