@@ -134,8 +134,6 @@ func TestAServerThatSaysLittleOfItselfIsSafeOrRefusedAtOnce(t *testing.T) {
 	}
 }
 
-var kinds = map[string]taker{"Lock": asWriter, "RLock": asReader, "Acquire": asOneOf(2), "LockAll": asBundle}
-
 func TestARunningProcessFollowsAddressesThatMove(t *testing.T) {
 	servers := parallelOn(t, 5)
 	names := servers[:3].Proxies()

@@ -49,10 +49,12 @@ func (take taker) try(t *testing.T, c *redlock.Coordinator) error {
 	return errOf(take(within(t, patience), c, redlock.WithoutWait()))
 }
 
+var kinds = map[string]taker{"Lock": asWriter, "RLock": asReader, "Acquire": asOneOf(2), "LockAll": asBundle}
+
 // eachKind runs test on three servers for every kind of lock.
 func eachKind(t *testing.T, test func(*testing.T, testbed.Servers, taker)) {
 	t.Parallel()
-	for kind, take := range map[string]taker{"Lock": asWriter, "RLock": asReader, "Acquire": asOneOf(2), "LockAll": asBundle} {
+	for kind, take := range kinds {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			test(t, testbed.Start(t, 3), take)

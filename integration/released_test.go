@@ -195,7 +195,8 @@ func TestTheReleasedLibraryWorksBesideWhatTheGuardStores(t *testing.T) {
 }
 
 func TestWaitersOfTheReleasedLibraryAndOfThisOneGetTheirTurns(t *testing.T) {
-	const busyCallers, turns = 6, 5
+	// Luck can give a waiter a few turns before the deadline, but not this many.
+	const busyCallers, turns = 6, 20
 	t.Parallel()
 	// The pairs take turns, so that they leave processor time to other tests.
 	for _, pair := range [][2]string{{"Lock", "Lock"}, {"Lock", "RLock"}, {"RLock", "Lock"}, {"Acquire", "Acquire"}} {
@@ -214,17 +215,25 @@ func TestWaitersOfTheReleasedLibraryAndOfThisOneGetTheirTurns(t *testing.T) {
 					_ = lease.Unlock(ctx)
 				}
 			})
+			deadline := time.Now().Add(patience)
 			for range turns {
-				enough := grants.Load() + 3*busyCallers
+				enough := grants.Load() + 2*busyCallers
 				testbed.Eventually(t, func() bool { return grants.Load() >= enough }, "the busy callers to go on")
-				must(t, takeOld(t, old, waitingKind).Unlock())
+				claim := releasedKinds[waitingKind]
+				claim.Wait = time.Until(deadline)
+				lease, err := old.Take(claim)
+				must(t, err)
+				must(t, lease.Unlock())
 			}
 		})
 		t.Run(waitingKind+" beside a busy released "+busyKind, func(t *testing.T) {
 			old, c := start(t)
 			must(t, old.KeepBusy(waiting(releasedKinds[busyKind]), busyCallers))
+			ctx := within(t, patience)
 			for range turns {
-				unlock(t, kinds[waitingKind].now(t, c))
+				lease, err := kinds[waitingKind](ctx, c)
+				must(t, err)
+				unlock(t, lease)
 				time.Sleep(20 * time.Millisecond) // for the busy callers to fill the queue again
 			}
 		})

@@ -229,7 +229,7 @@ func busyProcessor(tb testing.TB, servers testbed.Servers) metrics {
 	var busy sync.WaitGroup
 	for range scaled(60) {
 		busy.Go(func() {
-			for ctx.Err() == nil {
+			for ctx.Err() == nil { //nolint:revive // Spinning is the point.
 			}
 		})
 	}
