@@ -8,7 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"testing"
 	"time"
+
+	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
 )
@@ -77,11 +80,51 @@ func imitate(proxies testbed.Proxies, edits ...edit) {
 	interceptAll(proxies, func(command []string) testbed.Action { return editInfo(command, edits...) })
 }
 
-// stepClocks shifts the time that the nodes tell by INFO and TIME. Scripts and
-// expiry keep the true time.
+// scripts remembers the sources that have passed a proxy.
+type scripts struct{ byDigest sync.Map }
+
+// source returns the script that a command runs, or "".
+func (s *scripts) source(command []string) (source string) {
+	remember := func(source string) { s.byDigest.Store(fmt.Sprintf("%x", sha1.Sum([]byte(source))), source) }
+	switch {
+	case isCommand(command, "SCRIPT"):
+		remember(command[len(command)-1])
+	case isCommand(command, "EVAL"):
+		source = command[1]
+		remember(source)
+	case isCommand(command, "EVALSHA"):
+		found, _ := s.byDigest.Load(command[1])
+		source, _ = found.(string)
+	}
+	return source
+}
+
+// runInstead runs another script with the keys and arguments of command.
+func runInstead(command []string, source string) testbed.Action {
+	return testbed.Substitute(slices.Concat([]string{"EVAL", source}, command[2:])...)
+}
+
+// shiftedTime goes before a script, and adds a number of seconds to its TIME.
+const shiftedTime = `
+local function shifted(call)
+  return function(command, ...)
+    local reply = call(command, ...)
+    if string.upper(command) == 'TIME' then reply[1] = tostring(reply[1] + %d) end
+    return reply
+  end
+end
+local redis = setmetatable({call = shifted(redis.call), pcall = shifted(redis.pcall)}, {__index = redis})
+`
+
+// stepClocks shifts the time that the nodes tell, to scripts too. Expiry keeps
+// the true time, so only relative TTLs work afterwards.
 func stepClocks(proxies testbed.Proxies, by time.Duration) {
+	var known scripts
 	edits := []edit{shiftUptime(by), shiftField("server_time_usec", by.Microseconds())}
 	interceptAll(proxies, func(command []string) testbed.Action {
+		if source := known.source(command); source != "" {
+			return runInstead(command, fmt.Sprintf(shiftedTime, int(by.Seconds()))+source)
+		}
 		if !isCommand(command, "TIME") {
 			return editInfo(command, edits...)
 		}
@@ -90,6 +133,25 @@ func stepClocks(proxies testbed.Proxies, by time.Duration) {
 			return "*2\r\n" + bulk(shiftNumber(lines[2], int64(by.Seconds()))) + bulk(lines[4])
 		})
 	})
+}
+
+func TestAnImitatedClockStepShowsWhereverANodeTellsTheTime(t *testing.T) {
+	t.Parallel()
+	proxies := testbed.Start(t, 1).Proxies()
+	stepClocks(proxies, -time.Hour)
+	conn, err := redis.Dial("tcp", proxies[0].Addr())
+	must(t, err)
+	defer conn.Close()
+	for command, args := range map[string][]any{"TIME": nil, "EVAL": {"return redis.call('TIME')", 0}} {
+		told, err := redis.Int64s(conn.Do(command, args...))
+		must(t, err)
+		if behind := time.Since(time.Unix(told[0], 0)); behind < time.Hour || behind > time.Hour+patience {
+			t.Errorf("%s is %v behind", command, behind)
+		}
+	}
+	if info, err := redis.String(conn.Do("INFO")); !strings.Contains(info, "uptime_in_seconds:-3") {
+		t.Errorf("INFO says %q, %v", info, err)
+	}
 }
 
 func asShardedEnterprise(proxies testbed.Proxies) {
@@ -141,24 +203,12 @@ local redis = setmetatable({call = policed(redis.call), pcall = policed(redis.pc
 `
 
 func asDragonfly(proxies testbed.Proxies) {
-	var sources sync.Map // by digest
-	remember := func(source string) { sources.Store(fmt.Sprintf("%x", sha1.Sum([]byte(source))), source) }
+	var known scripts
 	version := replaceField("run_id", "dragonfly_version:df-v1.30.0")
 	interceptAll(proxies, func(command []string) testbed.Action {
-		var source string
-		switch {
-		case isCommand(command, "SCRIPT"):
-			remember(command[len(command)-1])
-		case isCommand(command, "EVAL"):
-			source = command[1]
-			remember(source)
-		case isCommand(command, "EVALSHA"):
-			known, _ := sources.Load(command[1])
-			source, _ = known.(string)
+		if source := known.source(command); source != "" && !strings.HasPrefix(source, "--!df flags=allow-undeclared-keys") {
+			return runInstead(command, declaredKeysOnly+source)
 		}
-		if source == "" || strings.HasPrefix(source, "--!df flags=allow-undeclared-keys") {
-			return editInfo(command, version)
-		}
-		return testbed.Substitute(slices.Concat([]string{"EVAL", declaredKeysOnly + source}, command[2:])...)
+		return editInfo(command, version)
 	})
 }

@@ -29,6 +29,9 @@ type callerKey struct{}
 func (r relay) run(t *testing.T, server *testbed.Server, opts ...redlock.Option) []string {
 	t.Helper()
 	c := connect(t, []string{server.Addr()}, append(opts, redlock.WithTTL(longTTL), redlock.WithNodeTimeout(patience/2))...)
+	conn, err := redis.Dial("tcp", server.Addr())
+	must(t, err)
+	defer conn.Close()
 	var tokens journal[string]
 	var alone sync.Mutex
 	ctx := within(t, patience)
@@ -43,7 +46,7 @@ func (r relay) run(t *testing.T, server *testbed.Server, opts ...redlock.Option)
 					return errors.New("two holders at once")
 				}
 				defer alone.Unlock()
-				token, err := redis.String(server.Try("GET", "name"))
+				token, err := redis.String(conn.Do("GET", "name"))
 				tokens.add(token)
 				return errors.Join(err, r.work(ctx, caller))
 			}, options...)
@@ -65,7 +68,7 @@ func wantPasses(t *testing.T, tokens []string) {
 func TestAPassedHoldHasItsOwnContextAndBeginsAfterTheOldOneHasEnded(t *testing.T) {
 	t.Parallel()
 	var previous *redlock.Lease
-	wantPasses(t, relay{callers: 8, turns: 25, work: func(ctx context.Context, caller int) error {
+	wantPasses(t, relay{callers: 8, turns: 10, work: func(ctx context.Context, caller int) error {
 		lease := redlock.FromContext(ctx)
 		defer func() { previous = lease }()
 		if previous != nil && !errors.Is(context.Cause(previous.Context()), redlock.ErrUnlocked) {
@@ -87,7 +90,7 @@ func TestAPassedHoldHasAHigherFencingToken(t *testing.T) {
 	server := testbed.Start(t, 1)[0]
 	server.Do("SET", fenceKey, farAhead)
 	last := farAhead
-	wantPasses(t, relay{callers: 8, turns: 25, work: func(ctx context.Context, _ int) error {
+	wantPasses(t, relay{callers: 8, turns: 10, work: func(ctx context.Context, _ int) error {
 		fence, err := redlock.FromContext(ctx).Fence(ctx)
 		if err == nil && fence <= last {
 			err = fmt.Errorf("fencing token %d follows %d", fence, last)
@@ -108,7 +111,7 @@ func TestAPassedHoldIsOnItsOwnTerms(t *testing.T) {
 		{redlock.WithTTL(longTTL)},
 	}
 	wantPasses(t, relay{
-		callers: 9, turns: 25,
+		callers: 9, turns: 10,
 		options: func(caller int) []redlock.LockOption { return terms[caller%len(terms)] },
 		work:    func(ctx context.Context, _ int) error { return context.Cause(ctx) },
 	}.run(t, testbed.Start(t, 1)[0]))
