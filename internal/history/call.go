@@ -43,7 +43,8 @@ type Call struct {
 	Kind   Kind
 	Names  []string // with their key prefix
 	Limit  int
-	Waits  bool // it waits for a name that is held
+	Waits  bool  // it waits for a name that is held
+	Terms  Terms // not in the lines of a history, so known only in the process
 
 	Asked    time.Time
 	Granted  time.Time // noted after the grant

@@ -96,7 +96,8 @@ func (res *Result) taken(d demand) []span {
 // come too late for its lease, so a client that is slow to unlock counts as if
 // it had crashed when it was last seen alive.
 func (res *Result) occupied(c *Call) span {
-	return span{c.Granted, later(c.heldUntil(), earlier(c.Ended, c.Alive.Add(res.run.TTL)))}
+	end := later(c.heldUntil(), earlier(c.Ended, c.Alive.Add(res.run.TTL)))
+	return span{c.Granted, later(end, c.lingersUntil())}
 }
 
 // abandoned is when keys may be left of a client that stopped, be it holding a
@@ -143,6 +144,9 @@ func (res *Result) withoutMajority() []span {
 	for _, f := range r.Faults {
 		for _, node := range f.Nodes {
 			unsound[node] = append(unsound[node], r.disturbance(f))
+			if f.Effect == Forgetful && r.RejoinWithin > 0 {
+				unsound[node] = append(unsound[node], res.outage(f, node))
+			}
 		}
 	}
 

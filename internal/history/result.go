@@ -18,6 +18,7 @@ const (
 	Capacity  Rule = "capacity"  // a semaphore hands out only the slots below its limit
 	Fencing   Rule = "fencing"   // tokens rise from one holder of a name to the next
 	Progress  Rule = "progress"  // a free name is granted, a crashed holder's after its TTL
+	Survival  Rule = "survival"  // a lease lasts while its client reaches a majority of voting nodes
 	Cleanup   Rule = "cleanup"   // no key but the fence counter and the witness lasts
 	Errors    Rule = "errors"    // faults cause only the documented errors
 )
@@ -35,6 +36,8 @@ func (r Rule) Title() string {
 		return "fencing tokens out of order"
 	case Progress:
 		return "no progress"
+	case Survival:
+		return "leases lost without a cause"
 	case Cleanup:
 		return "keys left behind"
 	case Errors:
@@ -129,6 +132,7 @@ func (r *Run) Check() *Result {
 		res.checkFencing(name, holds[name])
 	}
 	res.checkProgress()
+	res.checkSurvival()
 	res.checkCleanup()
 	res.findUngranted(holds)
 	res.countCost()

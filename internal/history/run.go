@@ -17,14 +17,18 @@ const (
 	Paused
 	// Killed is a client that is gone from From on.
 	Killed
+	// Disconnected nodes have lost their connections, with or without notice.
+	// New ones work at once.
+	Disconnected
 )
 
 // Fault is one entry of a run's schedule.
 type Fault struct {
 	What     string // for the report
 	Effect   Effect
-	Nodes    []int  // from 0, for Unreachable and Forgetful
-	Client   string // for Paused and Killed; otherwise only for the report
+	Nodes    []int  // from 0; none for Paused and Killed
+	Client   string // the one that it hits; empty for a fault of nodes that hits all
+	Orphans  bool   // Forgetful nodes may be left with keys that nobody will release, as by an old snapshot
 	PID      int    // of a paused process, which may have several clients
 	From, To time.Time
 }
@@ -41,6 +45,10 @@ type Run struct {
 	// majority can vote. 0 sets no bound, as suits a service: its minimum holds,
 	// its detached leases and its clients that do not record are unknown.
 	GrantWithin time.Duration
+	// RejoinWithin is how long a client may take to use a node again after a
+	// fault. Survival is judged only if it is set, since a client that is short
+	// of CPU loses leases without any fault.
+	RejoinWithin time.Duration
 
 	Faults []Fault
 	Calls  []Call
