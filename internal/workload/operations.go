@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -22,12 +23,15 @@ var (
 	Lead    Operation = (*worker).lead
 	Reenter Operation = (*worker).reenter
 	Break   Operation = (*worker).forceRelease
+	Dwell   Operation = (*worker).dwell
+	Crowd   Operation = (*worker).crowd
+	Flood   Operation = (*worker).flood
 )
 
 // Everything is the default mix.
 var Everything = []Operation{
 	Lock, Lock, Lock, TryLock, TryLock, Do, Do, RLock, RLock, RLock, RLock,
-	Acquire, Acquire, Acquire, Acquire, Acquire, LockAll, LockAll, Lead, Reenter, Break,
+	Acquire, Acquire, Acquire, Acquire, Acquire, LockAll, LockAll, Lead, Reenter, Break, Crowd,
 }
 
 const (
@@ -43,29 +47,46 @@ func (w *worker) name() string {
 	return "a"
 }
 
-func waitFor(kind history.Kind, names ...string) history.Call {
-	return history.Call{Kind: kind, Names: names, Waits: true}
+// waitFor describes a call that waits, on terms that are drawn for it.
+func (w *worker) waitFor(kind history.Kind, names ...string) history.Call {
+	return history.Call{Kind: kind, Names: names, Waits: true, Terms: w.terms()}
 }
 
-func (w *worker) lock(ctx context.Context) {
-	name := w.name()
-	w.take(ctx, waitFor(history.Exclusive, name), func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.Lock(ctx, name, w.options()...)
-	})
+// request makes the call that c describes.
+func (w *worker) request(ctx context.Context, c history.Call) (*redlock.Lease, error) {
+	name, opts := c.Names[0], w.overrides(c.Terms)
+	switch {
+	case c.Parent != history.ID{}:
+		opts = append(opts, redlock.WithReentry())
+	case !c.Waits:
+		return w.locks.TryLock(ctx, name, opts...)
+	}
+	switch {
+	case c.Kind == history.Read:
+		return w.locks.RLock(ctx, name, opts...)
+	case c.Kind == history.Semaphore:
+		return w.locks.Acquire(ctx, name, c.Limit, opts...)
+	case len(c.Names) > 1:
+		return w.locks.LockAll(ctx, c.Names, opts...)
+	default:
+		return w.locks.Lock(ctx, name, opts...)
+	}
 }
+
+func (w *worker) lock(ctx context.Context) { w.take(ctx, w.waitFor(history.Exclusive, w.name())) }
+
+func (w *worker) rLock(ctx context.Context) { w.take(ctx, w.waitFor(history.Read, w.name())) }
 
 func (w *worker) tryLock(ctx context.Context) {
-	name := w.name()
-	w.take(ctx, history.Call{Kind: history.Exclusive, Names: []string{name}}, func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.TryLock(ctx, name, w.options()...)
-	})
+	w.take(ctx, history.Call{Kind: history.Exclusive, Names: []string{w.name()}, Terms: w.terms()})
 }
 
-func (w *worker) rLock(ctx context.Context) {
-	name := w.name()
-	w.take(ctx, waitFor(history.Read, name), func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.RLock(ctx, name, w.options()...)
-	})
+// dwell keeps a lease through several renewals, as a job or a leader does.
+func (w *worker) dwell(ctx context.Context) {
+	if call, lease := w.obtain(ctx, w.waitFor(history.Exclusive, w.name()), w.patience()); lease != nil {
+		w.keep(ctx, call, lease, w.upTo(3*w.TTL))
+		w.finish(call, lease.Unlock(ctx))
+	}
 }
 
 func (w *worker) acquire(ctx context.Context) {
@@ -73,43 +94,42 @@ func (w *worker) acquire(ctx context.Context) {
 	if w.oneIn(6) {
 		name = w.name() // where it meets the other kinds
 	}
-	call := waitFor(history.Semaphore, name)
+	call := w.waitFor(history.Semaphore, name)
 	call.Limit = semaphoreLimit
-	w.take(ctx, call, func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.Acquire(ctx, name, semaphoreLimit, w.options()...)
-	})
+	w.take(ctx, call)
 }
 
 func (w *worker) lockAll(ctx context.Context) {
 	names := []string{"a", "b", w.name()}
 	w.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-	w.take(ctx, waitFor(history.Exclusive, names...), func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.LockAll(ctx, names, w.options()...)
-	})
+	w.take(ctx, w.waitFor(history.Exclusive, names...))
 }
 
 func (w *worker) do(ctx context.Context) {
-	ctx, cancel := w.patience(ctx)
+	ctx, cancel := context.WithTimeout(ctx, w.patience())
 	defer cancel()
 	name := w.name()
-	call := w.ask(waitFor(history.Exclusive, name))
+	call := w.ask(w.waitFor(history.Exclusive, name))
 	w.finish(call, w.locks.Do(ctx, name, func(held context.Context) error {
 		w.granted(call, redlock.FromContext(held))
 		w.work(ctx, call, redlock.FromContext(held))
 		return nil
-	}, w.options()...))
+	}, w.overrides(call.Terms)...))
 }
 
 // lead reports each term as a hold, and the campaign that may follow as a wait.
 func (w *worker) lead(ctx context.Context) {
-	ctx, cancel := w.patience(ctx)
+	ctx, cancel := context.WithTimeout(ctx, w.patience())
 	defer cancel()
 	name := w.name()
-	campaign := w.ask(waitFor(history.Exclusive, name))
+	call := history.Call{Kind: history.Exclusive, Names: []string{name}, Waits: true, Terms: w.Defaults}
+	// Lead chooses a grace period of its own, which is at most this.
+	call.Terms.Grace = cmp.Or(call.Terms.Grace, call.Terms.TTL/5)
+	campaign := w.ask(call)
 	err := w.locks.Lead(ctx, name, func(term context.Context) error {
 		w.granted(campaign, redlock.FromContext(term))
 		w.work(ctx, campaign, redlock.FromContext(term))
-		campaign = w.ask(waitFor(history.Exclusive, name))
+		campaign = w.ask(call)
 		return nil
 	})
 	w.finish(campaign, err)
@@ -117,26 +137,26 @@ func (w *worker) lead(ctx context.Context) {
 
 // reenter runs two inner leases, which must take turns and may outlast the outer.
 func (w *worker) reenter(ctx context.Context) {
-	name := w.name()
-	call, outer := w.obtain(ctx, waitFor(history.Exclusive, name), func(ctx context.Context) (*redlock.Lease, error) {
-		return w.locks.Lock(ctx, name)
-	})
+	call, outer := w.obtain(ctx, w.waitFor(history.Exclusive, w.name()), w.patience())
 	if outer == nil {
 		return
 	}
 	var asking, working sync.WaitGroup
 	for range 2 {
-		inner, kind, lock := w.fork(), history.Exclusive, w.locks.Lock
+		inner := w.fork()
+		nested := history.Call{Parent: call.ID, Kind: history.Exclusive, Names: call.Names, Terms: call.Terms}
 		if w.oneIn(3) {
-			kind, lock = history.Read, w.locks.RLock
+			nested.Kind = history.Read
 		}
-		nested := history.Call{Parent: call.ID, Kind: kind, Names: call.Names}
 		asking.Add(1)
 		working.Go(func() {
-			inner.take(ctx, nested, func(context.Context) (*redlock.Lease, error) {
-				defer asking.Done()
-				return lock(outer.Context(), name, redlock.WithReentry())
-			})
+			c := inner.ask(nested)
+			lease, err := inner.request(outer.Context(), nested)
+			asking.Done()
+			if inner.answered(c, lease, err) {
+				inner.work(ctx, c, lease)
+				inner.finish(c, lease.Unlock(ctx))
+			}
 		})
 	}
 	asking.Wait()

@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/fnv"
@@ -21,15 +22,22 @@ type Config struct {
 	Client  string // unique in the run
 	Seed    uint64 // may be the same for all clients
 	Workers int    // concurrent callers
-	// TTL is the coordinator's. It sets the pace: most holds take up to a tenth
-	// of it and some up to two TTLs, and a caller waits for up to ten.
+	// TTL sets the pace: most holds take up to a tenth of it and some up to three
+	// TTLs, and a caller waits for up to ten.
 	TTL time.Duration
+	// Defaults are the terms that the coordinator was given, by [Options]. The
+	// default is TTL alone.
+	Defaults history.Terms
+	// LongTTL and MinHold, if they are set, are what some calls ask for.
+	LongTTL, MinHold time.Duration
 	// Mix is what the callers draw from. The default is [Everything].
 	Mix    []Operation
 	Record func(history.Call)
 	// Remaining is the true time left until an instant on the coordinator's
 	// clock. The default is [time.Until].
 	Remaining func(time.Time) time.Duration
+	// Pause, if it is set, changes how long a caller waits before its next operation.
+	Pause func(usual time.Duration) time.Duration
 }
 
 // Run calls on locks until ctx ends, and returns when all that it held is unlocked.
@@ -40,6 +48,10 @@ func Run(ctx context.Context, locks *redlock.Coordinator, cfg Config) {
 	if cfg.Remaining == nil {
 		cfg.Remaining = time.Until
 	}
+	if cfg.Pause == nil {
+		cfg.Pause = func(usual time.Duration) time.Duration { return usual }
+	}
+	cfg.Defaults.TTL = cmp.Or(cfg.Defaults.TTL, cfg.TTL)
 	client := fnv.New64()
 	_, _ = client.Write([]byte(cfg.Client))
 	seeds := rand.New(rand.NewPCG(cfg.Seed, client.Sum64()))
@@ -49,7 +61,7 @@ func Run(ctx context.Context, locks *redlock.Coordinator, cfg Config) {
 	for range cfg.Workers {
 		w := (&worker{Config: cfg, locks: locks, calls: &calls, random: seeds}).fork()
 		workers.Go(func() {
-			for sleep(ctx, w.upTo(w.TTL/4)) {
+			for sleep(ctx, w.Pause(w.upTo(w.TTL/4))) {
 				w.Mix[w.random.IntN(len(w.Mix))](w, ctx)
 			}
 		})
@@ -78,26 +90,21 @@ func (w *worker) upTo(d time.Duration) time.Duration {
 }
 
 // patience bounds a wait. Some end early, to leave the queue in mid-wait.
-func (w *worker) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+func (w *worker) patience() time.Duration {
 	if w.oneIn(5) {
-		return context.WithTimeout(ctx, w.upTo(w.TTL/2))
+		return w.upTo(w.TTL / 2)
 	}
-	return context.WithTimeout(ctx, 10*w.TTL)
+	return 10 * w.TTL
 }
 
-// options now and then shortens the TTL, or makes the lease one that runs out.
-func (w *worker) options() []redlock.LockOption {
-	var opts []redlock.LockOption
-	if w.oneIn(4) {
-		opts = append(opts, redlock.WithTTL(w.TTL/2))
+// together runs f on n workers at once.
+func (w *worker) together(n int, f func(*worker)) {
+	var running sync.WaitGroup
+	for range n {
+		child := w.fork()
+		running.Go(func() { f(child) })
 	}
-	switch w.random.IntN(10) {
-	case 0, 1:
-		opts = append(opts, redlock.WithoutRenewal())
-	case 2:
-		opts = append(opts, redlock.WithMaxHold(w.TTL))
-	}
-	return opts
+	running.Wait()
 }
 
 // ask reports a call that is about to be made.
