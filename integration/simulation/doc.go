@@ -1,5 +1,6 @@
 // Package simulation runs the real coordinator and the real Lua in fake time,
-// on in-process nodes, under seeded schedules of faults.
+// on in-process nodes, under seeded schedules of faults. Its clients differ in
+// their TTLs and options, and come and go during a run.
 //
 // These variables steer TestSchedules:
 //

@@ -16,6 +16,7 @@ import (
 type route struct {
 	client *client
 	node   int
+	faults []fault // those that hit it
 
 	mu          sync.Mutex
 	dice        dice
@@ -24,21 +25,28 @@ type route struct {
 }
 
 type connection struct {
-	conn     *memnode.Conn
-	requests *lane
+	conn              *memnode.Conn
+	requests, replies *lane
+}
+
+func newRoute(c *client, node int) *route {
+	w := c.world
+	r := &route{client: c, node: node, dice: newDice(w.seed, w.dice.Uint64()), latency: w.latency/10 + w.dice.upTo(w.latency*9/10)}
+	r.faults = slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return !r.hitBy(f) })
+	return r
 }
 
 // transit is how long something that is sent now takes, in the direction that
 // faults of the given kind hold back. Like TCP, the network loses nothing on a
 // connection that lasts: it delivers late, be it after the sender has hung up.
-func (r *route) transit(direction faultKind) time.Duration {
+func (r *route) transit(direction *faultKind) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	w := r.client.world
 	now := w.elapsed()
 	arrival := now + r.latency/2 + r.dice.upTo(r.latency/2)
-	for _, f := range w.faults {
-		if arrival < f.from || arrival >= f.to || !r.hitBy(f) {
+	for _, f := range r.faults {
+		if arrival < f.from || arrival >= f.to {
 			continue
 		}
 		switch f.kind {
@@ -51,12 +59,22 @@ func (r *route) transit(direction faultKind) time.Duration {
 	return arrival - now
 }
 
+// squeeze is when the last of size bytes arrives, if the first does at start.
+func (r *route) squeeze(start time.Duration, size int) time.Duration {
+	for _, f := range r.faults {
+		if f.kind == narrow && f.from <= start && start < f.to {
+			return min(f.to, start+time.Duration(size)*time.Second/time.Duration(f.bandwidth))
+		}
+	}
+	return start
+}
+
 func (r *route) hitBy(f fault) bool {
 	return (f.host == everyHost || f.host == r.client.host) && slices.Contains(f.nodes, r.node)
 }
 
 func (r *route) dial(ctx context.Context) (redis.Conn, error) {
-	for _, direction := range []faultKind{holdRequests, holdReplies} {
+	for _, direction := range []*faultKind{holdRequests, holdReplies} {
 		select {
 		case <-time.After(r.transit(direction)):
 		case <-ctx.Done():
@@ -67,24 +85,20 @@ func (r *route) dial(ctx context.Context) (redis.Conn, error) {
 		return nil, errors.New("the client is dead")
 	}
 	requests, replies := &lane{route: r, direction: holdRequests}, &lane{route: r, direction: holdReplies}
-	conn, err := r.client.world.servers[r.node].Dial(requests.send, replies.send)
+	conn, err := r.client.world.server(r.node).Dial(requests.send, replies.send)
 	if err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.connections = append(r.connections, connection{conn, requests})
+	r.connections = append(r.connections, connection{conn, requests, replies})
 	return redis.NewConn(conn, 0, 0), nil
 }
 
 // reset breaks the connections. The node gets all that was under way, or only a
 // part, in which case it never learns that the client has gone.
 func (r *route) reset(d dice) {
-	r.mu.Lock()
-	connections := r.connections
-	r.connections = nil
-	r.mu.Unlock()
-	for _, c := range connections {
+	for _, c := range r.opened() {
 		if d.oneIn(2) {
 			c.requests.sever(d)
 		}
@@ -92,29 +106,43 @@ func (r *route) reset(d dice) {
 	}
 }
 
+// forget loses the connections as a NAT does: neither end is told, and nothing
+// more gets through.
+func (r *route) forget(d dice) {
+	for _, c := range r.opened() {
+		c.requests.sever(d)
+		c.replies.sever(d)
+	}
+}
+
+func (r *route) opened() []connection {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.connections)
+}
+
 // A lane is one direction of one connection.
 type lane struct {
 	route     *route
-	direction faultKind
+	direction *faultKind
 
 	mu       sync.Mutex
 	underway []func()
-	last     time.Time // the arrival of the newest
+	last     time.Duration // the arrival of the newest
 	severed  bool
 }
 
-func (l *lane) send(deliver func()) {
-	arrival := time.Now().Add(l.route.transit(l.direction))
+func (l *lane) send(size int, deliver func()) {
+	now := l.route.client.world.elapsed()
+	arrival := now + l.route.transit(l.direction)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.severed || l.route.client.dead.Load() {
 		return
 	}
-	if arrival.After(l.last) {
-		l.last = arrival
-	}
+	l.last = l.route.squeeze(max(l.last, arrival), size)
 	l.underway = append(l.underway, deliver)
-	time.AfterFunc(time.Until(l.last), l.deliverOldest)
+	time.AfterFunc(l.last-now, l.deliverOldest)
 }
 
 // deliverOldest keeps the order, which timers that are due together do not.

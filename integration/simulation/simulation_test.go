@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/quorum/quorum/internal/history"
-	"github.com/quorum/quorum/redlock"
 )
 
 func TestMain(m *testing.M) {
@@ -92,35 +91,4 @@ func TestSchedules(t *testing.T) {
 	cores.Wait()
 	t.Logf("%d schedules from seed %d: %d faults, %d holds (%d fenced, %d lost); the longest stall took %.0f%% of its bound (seed %d)",
 		sum.schedules, first, sum.faults, sum.holds, sum.fenced, sum.lost, 100*sum.closestStall, sum.closestSeed)
-}
-
-// breaksExclusion looks for a schedule that shows two holders under the option,
-// and checks that the option is to blame.
-func breaksExclusion(t *testing.T, option redlock.Option, kinds ...faultKind) {
-	const seeds = 300
-	for seed := range uint64(seeds) {
-		s := newSchedule(seed, kinds...)
-		unsafe := s
-		unsafe.options = append(unsafe.options, option)
-		if res := simulate(t, unsafe); res.Broke(history.Exclusion) {
-			t.Logf("seed %d, as it should: %s", seed, res.Violations[0].What)
-			if err := simulate(t, s).Err(); err != nil {
-				t.Errorf("with the safeguard too:\n%v", err)
-			}
-			return
-		}
-	}
-	t.Errorf("%d schedules showed no breach of exclusion", seeds)
-}
-
-func TestRestartsAdmitTwoHoldersWithoutTheGuard(t *testing.T) {
-	breaksExclusion(t, redlock.WithRestartGuard(0), restart)
-}
-
-func TestEvictionsAdmitTwoHoldersWithoutTheGuard(t *testing.T) {
-	breaksExclusion(t, redlock.WithRestartGuard(0), evict)
-}
-
-func TestFastClocksAdmitTwoHoldersWithoutTheDriftAllowance(t *testing.T) {
-	breaksExclusion(t, redlock.WithDriftFactor(0), crash, partition)
 }

@@ -13,11 +13,11 @@ import (
 )
 
 // A Lane is one direction of a connection. It must not block, and makes the
-// deliveries that it is given in order, when it sees fit.
-type Lane func(deliver func())
+// deliveries that it is given in order, when it sees fit. size is in bytes.
+type Lane func(size int, deliver func())
 
 // Direct is a lane without delay.
-func Direct(deliver func()) { deliver() }
+func Direct(_ int, deliver func()) { deliver() }
 
 // Dial connects to the node through the given lanes.
 func (n *Node) Dial(toNode, toClient Lane) (*Conn, error) {
@@ -119,11 +119,11 @@ type outlet struct {
 
 func (o outlet) Write(data []byte) (int, error) {
 	sent := bytes.Clone(data)
-	o.lane(func() { o.to.add(sent) })
+	o.lane(len(sent), func() { o.to.add(sent) })
 	return len(data), nil
 }
 
-func (o outlet) close() { o.lane(func() { o.to.close(io.EOF) }) }
+func (o outlet) close() { o.lane(0, func() { o.to.close(io.EOF) }) }
 
 // Conn is the client's end of a connection. Writes never block, and what was
 // written before Close still reaches the node, as it does over TCP.
