@@ -25,6 +25,7 @@ type client struct {
 	routes            []*route
 	stop              context.CancelFunc // its callers
 	close             context.CancelFunc // its coordinator
+	graceful          atomic.Bool        // it closes by Shutdown
 	// dead silences its reports and its connections in one step. Its goroutines
 	// still have to wind down, but nothing that they do is seen.
 	dead atomic.Bool
@@ -90,12 +91,19 @@ func (c *client) run(locks *redlock.Coordinator) {
 	// stops the bubble's clock.
 	w.running.Go(func() {
 		<-open.Done()
-		locks.Close()
+		if !c.graceful.Load() {
+			locks.Close()
+			return
+		}
+		// Some work takes longer than this to unlock.
+		ctx, cancel := context.WithTimeout(context.Background(), w.pace/2)
+		defer cancel()
+		_ = locks.Shutdown(ctx)
 	})
 	w.running.Go(func() {
 		defer closeLocks()
 		workload.Run(calling, locks, workload.Config{
-			Client: c.name, Seed: w.seed, Workers: w.workers, Mix: w.mix,
+			Client: c.name, Seed: w.seed, Workers: w.workers, Mix: w.mix, Handles: w.handles,
 			TTL: w.pace, Defaults: c.terms, LongTTL: w.longTTL, MinHold: w.pace * 3 / 4,
 			Remaining: c.clock().remaining,
 			Pause:     func(usual time.Duration) time.Duration { return w.pause(w.elapsed(), usual) },

@@ -53,13 +53,14 @@ var (
 	crash      = &faultKind{what: "client killed and replaced", target: onHost, effect: history.Killed}
 	exit       = &faultKind{what: "client exits and is replaced", target: onHost, effect: history.Killed}
 	closing    = &faultKind{what: "coordinator closed under its callers", target: onHost, effect: history.Killed}
+	shutdown   = &faultKind{what: "coordinator shut down under its callers", target: onHost, effect: history.Killed}
 	lateTimers = &faultKind{what: "client's timers stand still", target: onHost, effect: history.Paused}
 )
 
 var faultKinds = []*faultKind{
 	slow, narrow, partition, holdRequests, holdReplies, reset, forget,
 	pause, restart, restore, promote, resync, flush, evict, move,
-	crash, exit, closing, lateTimers,
+	crash, exit, closing, shutdown, lateTimers,
 }
 
 // everyHost in place of a host makes a fault hit all clients.
@@ -133,7 +134,8 @@ func (w *world) hostSteps(f fault) []step {
 			c.stop()
 		case exit:
 			c.stop()
-		case closing:
+		case closing, shutdown:
+			c.graceful.Store(f.kind == shutdown)
 			c.close()
 		}
 	}

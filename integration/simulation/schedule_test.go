@@ -53,12 +53,14 @@ type profile struct {
 // clusterSizes favours those that people run.
 var clusterSizes = []int{1, 2, 3, 3, 3, 3, 3, 4, 5, 5, 5, 6, 7}
 
+var everything = append(slices.Clip(workload.Everything), workload.HandOver)
+
 // mixes has narrow workloads too: callers of one kind contend harder.
 var mixes = [][]workload.Operation{
-	workload.Everything,
-	workload.Everything,
-	workload.Everything,
-	workload.Everything,
+	everything,
+	everything,
+	everything,
+	everything,
 	{workload.Lock, workload.TryLock, workload.Do},
 	{workload.Lock, workload.RLock, workload.RLock},
 	{workload.Lock, workload.LockAll},
@@ -67,7 +69,8 @@ var mixes = [][]workload.Operation{
 	{workload.Dwell},
 	{workload.Dwell, workload.TryLock},
 	{workload.Lead, workload.Reenter, workload.RLock, workload.Acquire, workload.Break},
-	append(slices.Clip(workload.Everything), workload.Flood),
+	{workload.HandOver, workload.HandOver, workload.Lock, workload.TryLock},
+	append(slices.Clip(everything), workload.Flood),
 }
 
 type dice struct{ *rand.Rand }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/internal/memnode"
+	"github.com/quorum/quorum/internal/workload"
 )
 
 // A world is a schedule being played.
@@ -20,6 +21,7 @@ type world struct {
 	t         *testing.T
 	start     time.Time
 	addresses []atomic.Pointer[memnode.Node] // where each node's address leads
+	handles   chan workload.Handle
 	log       history.Log
 	running   sync.WaitGroup
 
@@ -42,7 +44,7 @@ func simulate(t *testing.T, s schedule) (result *history.Result) {
 		hung := time.AfterFunc(s.length+s.longTTL+time.Minute, func() { panic(fmt.Sprintf("seed %d: a client hangs", s.seed)) })
 		defer hung.Stop()
 		w := &world{
-			schedule: s, t: t, start: time.Now(), dice: newDice(s.seed, 1),
+			schedule: s, t: t, start: time.Now(), dice: newDice(s.seed, 1), handles: make(chan workload.Handle),
 			addresses: make([]atomic.Pointer[memnode.Node], len(s.nodes)), clients: make([]*client, len(s.hosts)),
 		}
 		result = w.play().Check()

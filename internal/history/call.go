@@ -43,8 +43,7 @@ type Call struct {
 	Kind   Kind
 	Names  []string // with their key prefix
 	Limit  int
-	Waits  bool  // it waits for a name that is held
-	Terms  Terms // not in the lines of a history, so known only in the process
+	Waits  bool // it waits for a name that is held
 
 	Asked    time.Time
 	Granted  time.Time // noted after the grant
@@ -58,6 +57,12 @@ type Call struct {
 	Lost    bool
 	Refusal Refusal
 	Error   string // an error that no fault accounts for
+
+	// The lines of a history leave these out, so they are known only in the process.
+	Terms    Terms
+	Keep     time.Duration // for which the holder means to detach its lease
+	Detached bool
+	Resumes  ID // the detached hold that this call asks for
 }
 
 // Refusal is why a call was not granted.

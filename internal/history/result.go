@@ -17,6 +17,7 @@ const (
 	Overrun   Rule = "overrun"   // work without a fencing token ends before the next holder's begins
 	Capacity  Rule = "capacity"  // a semaphore hands out only the slots below its limit
 	Fencing   Rule = "fencing"   // tokens rise from one holder of a name to the next
+	Handover  Rule = "handover"  // one caller resumes a detached lease, and nobody holds the name in between
 	Progress  Rule = "progress"  // a free name is granted, a crashed holder's after its TTL
 	Survival  Rule = "survival"  // a lease lasts while its client reaches a majority of voting nodes
 	Cleanup   Rule = "cleanup"   // no key but the fence counter and the witness lasts
@@ -34,6 +35,8 @@ func (r Rule) Title() string {
 		return "a semaphore past its limit"
 	case Fencing:
 		return "fencing tokens out of order"
+	case Handover:
+		return "a broken handover"
 	case Progress:
 		return "no progress"
 	case Survival:
@@ -130,6 +133,7 @@ func (r *Run) Check() *Result {
 		res.Tracks = append(res.Tracks, Track{name, holds[name]})
 		res.checkExclusion(name, holds[name])
 		res.checkFencing(name, holds[name])
+		res.checkHandovers(name, holds[name])
 	}
 	res.checkProgress()
 	res.checkSurvival()

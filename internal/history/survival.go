@@ -174,7 +174,8 @@ func (l loss) keyless(node int, outages, leftBehind []span) []span {
 }
 
 // leftBehind is when any node may have a key that was left to expire: that of a
-// client that stopped, of a lease that was lost or has a minimum hold, or a tombstone.
+// client that stopped, of a lease that was lost, was detached or has a minimum
+// hold, or a tombstone.
 func (l loss) leftBehind() []span {
 	spans := l.abandoned()
 	for _, c := range l.rivals() {
@@ -192,7 +193,13 @@ func (l loss) leftBehind() []span {
 }
 
 // lingersUntil is how long a hold asked to keep its keys, unlocked or not.
-func (c *Call) lingersUntil() time.Time { return c.Granted.Add(c.Terms.MinHold) }
+func (c *Call) lingersUntil() time.Time {
+	until := c.Granted.Add(c.Terms.MinHold)
+	if c.Keep > 0 {
+		until = later(until, c.Ended.Add(c.Keep))
+	}
+	return until
+}
 
 // seen is the latest time at which the first client learns that the node has lost
 // data. The node's guard runs from then. Any client does that has run undisturbed

@@ -14,18 +14,19 @@ type Operation func(*worker, context.Context)
 
 // The operations to make a mix of.
 var (
-	Lock    Operation = (*worker).lock
-	TryLock Operation = (*worker).tryLock
-	Do      Operation = (*worker).do
-	RLock   Operation = (*worker).rLock
-	Acquire Operation = (*worker).acquire
-	LockAll Operation = (*worker).lockAll
-	Lead    Operation = (*worker).lead
-	Reenter Operation = (*worker).reenter
-	Break   Operation = (*worker).forceRelease
-	Dwell   Operation = (*worker).dwell
-	Crowd   Operation = (*worker).crowd
-	Flood   Operation = (*worker).flood
+	Lock     Operation = (*worker).lock
+	TryLock  Operation = (*worker).tryLock
+	Do       Operation = (*worker).do
+	RLock    Operation = (*worker).rLock
+	Acquire  Operation = (*worker).acquire
+	LockAll  Operation = (*worker).lockAll
+	Lead     Operation = (*worker).lead
+	Reenter  Operation = (*worker).reenter
+	Break    Operation = (*worker).forceRelease
+	Dwell    Operation = (*worker).dwell
+	Crowd    Operation = (*worker).crowd
+	HandOver Operation = (*worker).handOver // needs Config.Handles
+	Flood    Operation = (*worker).flood
 )
 
 // Everything is the default mix.

@@ -33,6 +33,8 @@ type Config struct {
 	// Mix is what the callers draw from. The default is [Everything].
 	Mix    []Operation
 	Record func(history.Call)
+	// Handles, if it is set, is shared by the clients that resume each other's leases.
+	Handles chan Handle
 	// Remaining is the true time left until an instant on the coordinator's
 	// clock. The default is [time.Until].
 	Remaining func(time.Time) time.Duration
@@ -58,13 +60,17 @@ func Run(ctx context.Context, locks *redlock.Coordinator, cfg Config) {
 
 	var calls atomic.Int64
 	var workers sync.WaitGroup
+	first := &worker{Config: cfg, locks: locks, calls: &calls, random: seeds}
 	for range cfg.Workers {
-		w := (&worker{Config: cfg, locks: locks, calls: &calls, random: seeds}).fork()
+		w := first.fork()
 		workers.Go(func() {
 			for sleep(ctx, w.Pause(w.upTo(w.TTL/4))) {
 				w.Mix[w.random.IntN(len(w.Mix))](w, ctx)
 			}
 		})
+	}
+	if cfg.Handles != nil {
+		first.together(resumers, func(w *worker) { w.standBy(ctx) })
 	}
 	workers.Wait()
 }
