@@ -2,9 +2,9 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,11 +57,11 @@ func Dial(urls []string, opts ...Option) (*Coordinator, error) {
 	var endpoints []node.Endpoint
 	var usesTLS bool
 	for i, url := range urls {
+		address, err := pool.Parse(url)
 		// Splitting a list with a trailing comma leaves an empty entry.
-		if strings.TrimSpace(url) == "" {
+		if errors.Is(err, pool.ErrEmpty) {
 			continue
 		}
-		address, err := pool.Parse(url)
 		if err != nil {
 			return nil, invalidf("node %d: %w", i+1, err)
 		}
