@@ -1,7 +1,10 @@
 package integration_test
 
 import (
+	"slices"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/quorum/quorum/internal/testing/testbed"
 	"github.com/quorum/quorum/redlock"
@@ -22,9 +25,16 @@ func TestANodeThatEvictedALockDoesNotGrantItAgain(t *testing.T) {
 	s := warmStage(t, testbed.Start(t, 1, evicting))
 	s.lock(t, redlock.WithoutRenewal())
 	evict(t, s.servers[0], "job")
+	old := s.servers[0].Get("redlock:witness")
 	_, err := s.TryLock(t.Context(), "job")
 	wantErr(t, err, redlock.ErrWarmingUp)
 	wantText(t, err, "evicted")
+
+	// The guard starts when a handshake has found a new witness.
+	testbed.Eventually(t, func() bool {
+		s.clock.advance(time.Millisecond)
+		return s.servers[0].Get("redlock:witness") != old && s.Nodes()[0].WarmingUp < votingAge
+	}, "a new witness")
 
 	s.clock.advance(votingAge)
 	must(t, errOf(s.TryLock(t.Context(), "job")))
@@ -40,23 +50,28 @@ func TestEvictionsSeenOnConnectingRestartTheAge(t *testing.T) {
 
 	for _, s := range []stage{earlier, guardedStage(t, earlier.servers)} {
 		awaitNodes(t, s.Coordinator, redlock.NodeWarmingUp, 1)
-		if node := s.Nodes()[0]; node.WarmingUp != votingAge {
+		if node := s.Nodes()[0]; node.WarmingUp < votingAge-patience {
 			t.Errorf("the node votes in %v, want a full %v", node.WarmingUp, votingAge)
 		}
 		wantText(t, s.Nodes()[0].Err, "evicted")
 	}
 }
 
-func TestOnlyNodesThatCanEvictAreAskedAboutIt(t *testing.T) {
+func TestOnlyNodesThatCanEvictAreAskedAboutItAtEveryGrant(t *testing.T) {
 	t.Parallel()
+	const grants = 50
 	s := warmStage(t, testbed.Servers{testbed.StartServer(t), testbed.StartServer(t, evicting)})
 	taps := []*journal[[]string]{wiretap(s.proxies[0]), wiretap(s.proxies[1])}
-	s.lock(t)
-	for i, tap := range taps {
-		// The periodic probe can stand in for the one that follows a batch.
-		if n := count(tap.all(), func(command []string) bool { return command[0] == "INFO" }); n > i {
-			t.Errorf("node %d was asked %d times, want at most %d", i, n, i)
-		}
+	start := time.Now()
+	for i := range grants {
+		lock(t, s.Coordinator, strconv.Itoa(i))
+	}
+	asked := func(node int) int {
+		return count(taps[node].all(), func(command []string) bool { return slices.Equal(command, []string{"INFO", "stats"}) })
+	}
+	// The other node is asked ten times a second, in case its policy has changed.
+	if limit := 2 + int(time.Since(start)/(100*time.Millisecond)); asked(0) > limit || asked(1) < grants {
+		t.Errorf("the nodes were asked %d and %d times, want at most %d and at least %d", asked(0), asked(1), limit, grants)
 	}
 }
 

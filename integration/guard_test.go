@@ -13,14 +13,14 @@ import (
 	"github.com/quorum/quorum/redlock"
 )
 
-// votingAge is the default guard at longTTL: the TTL plus its drift.
+// votingAge is a guard of longTTL plus its drift.
 const votingAge = longTTL + longTTL/100 + 2*time.Millisecond
 
 // guardedStage is a stage with the guard on, whose nodes are still warming up.
 func guardedStage(t *testing.T, servers testbed.Servers, opts ...redlock.Option) stage {
 	t.Helper()
 	s := stage{servers: servers, proxies: servers.Proxies(), clock: newManualClock(), seen: new(events)}
-	opts = append([]redlock.Option{redlock.WithTTL(longTTL), redlock.WithClock(s.clock), s.seen.option()}, opts...)
+	opts = append([]redlock.Option{redlock.WithTTL(longTTL), redlock.WithRestartGuard(longTTL), redlock.WithClock(s.clock), s.seen.option()}, opts...)
 	s.Coordinator = open(t, s.proxies.Addrs(), opts...)
 	awaitNodes(t, s.Coordinator, redlock.NodeWarmingUp, len(servers))
 	return s
@@ -35,7 +35,8 @@ func warmStage(t *testing.T, servers testbed.Servers, opts ...redlock.Option) st
 
 // claimUptime makes the node behind a proxy pass for one that has run that long.
 func claimUptime(proxy *testbed.Proxy, runID string, uptime time.Duration) {
-	info := "run_id:" + runID + "\r\nuptime_in_seconds:" + strconv.Itoa(int(uptime.Seconds())) + "\r\nrole:master\r\n"
+	info := "run_id:" + runID + "\r\nuptime_in_seconds:" + strconv.Itoa(int(uptime.Seconds())) +
+		"\r\nrole:master\r\nsecond_repl_offset:-1\r\nevicted_keys:0\r\ncmdstat_info:calls=1\r\n"
 	proxy.Always("INFO", testbed.Answer("$"+strconv.Itoa(len(info))+"\r\n"+info+"\r\n"))
 }
 
@@ -43,19 +44,19 @@ func claimUptime(proxy *testbed.Proxy, runID string, uptime time.Duration) {
 func TestANodeThatRestartsEmptyDoesNotAdmitASecondHolder(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)
-	holder := open(t, servers.Addrs(), redlock.WithTTL(shortTTL), redlock.WithoutRenewal())
+	holder := open(t, servers.Addrs(), redlock.WithTTL(shortTTL), redlock.WithRestartGuard(shortTTL), redlock.WithoutRenewal())
 	occupy(servers[2:], "job")
 	lease := lock(t, holder, "job")
 	servers[2].Do("DEL", "job")
 	servers[1].Restart()
 
-	lock(t, open(t, servers.Addrs(), redlock.WithTTL(shortTTL)), "job")
+	lock(t, open(t, servers.Addrs(), redlock.WithRestartGuard(shortTTL)), "job")
 	if lease.Context().Err() == nil {
 		t.Error("there are two holders")
 	}
 }
 
-func TestANodeVotesAtItsUptimeLessASecondOverTheTTLAndDrift(t *testing.T) {
+func TestANodeVotesAtItsUptimeLessASecondOverTheGuardAndDrift(t *testing.T) {
 	t.Parallel()
 	proxies, clock := testbed.Start(t, 1).Proxies(), newManualClock()
 	claimUptime(proxies[0], "a", 10*time.Second)
@@ -87,17 +88,13 @@ func TestAYoungNodeGetsEveryCommandButItsRenewalsDoNotCount(t *testing.T) {
 	awaitNoKey(t, s.servers[:1], "job")
 }
 
-func TestATTLBeyondTheGuardIsRefusedWithTheFix(t *testing.T) {
+func TestAHolderTrustsARoundForNoLongerThanTheGuard(t *testing.T) {
 	t.Parallel()
 	s := warmStage(t, testbed.Start(t, 1))
-	err := lockAtOnce(t, s.Coordinator, "job", redlock.WithTTL(2*longTTL))
-	wantErr(t, err, redlock.ErrInvalid)
-	wantText(t, err, "WithRestartGuard(2h0m0s)")
-
-	s = warmStage(t, s.servers, redlock.WithRestartGuard(2*longTTL))
-	wantErr(t, errOf(s.TryLock(t.Context(), "job")), redlock.ErrWarmingUp)
-	s.clock.advance(votingAge)
-	must(t, errOf(s.TryLock(t.Context(), "job", redlock.WithTTL(2*longTTL))))
+	lease := s.lock(t, redlock.WithTTL(2*longTTL))
+	if valid, left := lease.Until().Sub(s.clock.Now()), timeLeft(s.servers[0], "job"); valid >= longTTL || left < 2*longTTL-patience {
+		t.Errorf("the lease is valid for %v, and its key has %v left", valid, left)
+	}
 }
 
 func TestAgeIsJudgedWhenACommandIsSent(t *testing.T) {
@@ -124,21 +121,6 @@ func TestReconnectingKeepsTheAgeButANewRunIDRestartsIt(t *testing.T) {
 	wantErr(t, errOf(c.TryLock(t.Context(), "job")), redlock.ErrWarmingUp)
 }
 
-func TestWhereINFOIsRefusedANodeIsAsOldAsItsConnection(t *testing.T) {
-	t.Parallel()
-	servers := testbed.Start(t, 1)
-	servers.Do("ACL", "SETUSER", "default", "-info")
-	s := guardedStage(t, servers)
-	for range 2 {
-		s.clock.advance(votingAge - time.Millisecond)
-		wantErr(t, errOf(s.TryLock(t.Context(), "job")), redlock.ErrWarmingUp)
-		s.clock.advance(time.Millisecond)
-		unlock(t, lock(t, s.Coordinator, "job", redlock.WithoutWait()))
-		s.proxies[0].Reset()
-		awaitNodes(t, s.Coordinator, redlock.NodeWarmingUp, 1)
-	}
-}
-
 func TestLockWaitsOutTheGuardAndLogsWhyOnce(t *testing.T) {
 	t.Parallel()
 	var logged logs
@@ -157,7 +139,7 @@ func TestACallThatCannotOutwaitTheGuardFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	addrs := testbed.Start(t, 3).Addrs()
 	for _, waiting := range waysToWait {
-		c := open(t, addrs, append(waiting, redlock.WithTTL(longTTL))...)
+		c := open(t, addrs, append(waiting, redlock.WithRestartGuard(longTTL))...)
 		ctx := within(t, 2*patience)
 		for _, call := range []func() error{
 			func() error { return c.Do(ctx, "job", nothing) },
@@ -166,7 +148,7 @@ func TestACallThatCannotOutwaitTheGuardFailsAtOnce(t *testing.T) {
 			err := receive(t, background(call))
 			wantErr(t, err, redlock.ErrWarmingUp, redlock.ErrNoQuorum)
 			wantNotErr(t, err, context.DeadlineExceeded)
-			wantText(t, err, "can vote in 1h0m")
+			wantText(t, err, "can vote in 1h0m", "WithRestartGuard(0)")
 		}
 	}
 }

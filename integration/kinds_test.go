@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -62,10 +63,12 @@ func eachKind(t *testing.T, test func(*testing.T, testbed.Servers, taker)) {
 	}
 }
 
+func isNotTheWitness(key string) bool { return key != "redlock:witness" }
+
 func awaitEmpty(t *testing.T, servers testbed.Servers) {
 	t.Helper()
 	testbed.Eventually(t, func() bool {
-		return count(servers, func(s *testbed.Server) bool { return len(s.Keys()) > 0 }) == 0
+		return count(servers, func(s *testbed.Server) bool { return slices.ContainsFunc(s.Keys(), isNotTheWitness) }) == 0
 	}, "every key to be gone")
 }
 

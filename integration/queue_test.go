@@ -391,7 +391,7 @@ func TestWaitersDoNotSpinWhileNodesWarmUp(t *testing.T) {
 	servers := testbed.Start(t, 1, testbed.Args("--maxmemory-policy", "volatile-lru"))
 	proxy := servers.Proxies()[0]
 	source := new(shiftedClock)
-	c := open(t, []string{proxy.Addr()}, append(steady, redlock.WithClock(source))...)
+	c := open(t, []string{proxy.Addr()}, append(steady, redlock.WithRestartGuard(longTTL), redlock.WithClock(source))...)
 	awaitNodes(t, c, redlock.NodeWarmingUp, 1)
 	source.shift.Store(int64(2 * longTTL))
 	holder := lock(t, c, "name")

@@ -184,16 +184,32 @@ func TestAConfirmedRenewalPutsTheKeyBackOverNothingOrAMarker(t *testing.T) {
 	}
 }
 
-func TestARenewalThatIsNotConfirmedPutsNothingBack(t *testing.T) {
+func TestAPutBackFollowsAnyRenewalThatAMajorityHasNotRefusedAndIsNoVote(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, 3)
 	lease := s.lock(t)
+	until := lease.Until()
 	s.servers[0].Do("DEL", "job")
 	s.proxies[1].Refuse()
+	s.clock.set(s.clock.Now().Add(time.Minute))
 	wantErr(t, lease.Extend(t.Context()), redlock.ErrNoQuorum)
+	awaitKey(t, s.servers, "job")
+	if !lease.Until().Equal(until) {
+		t.Error("the put-back extended the lease")
+	}
+	must(t, lease.Extend(t.Context()))
+}
+
+func TestARenewalThatAMajorityRefusesPutsNothingBack(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, 3)
+	lease := s.lock(t)
+	s.servers.Do("DEL", "job")
+	wantErr(t, lease.Extend(t.Context()), redlock.ErrLost)
 	s.flush(t)
-	if having(s.servers[:1], "job") > 0 {
-		t.Error("one node's word put the key back")
+	s.flush(t)
+	if having(s.servers, "job") > 0 {
+		t.Error("a lease that was lost put its key back")
 	}
 }
 
@@ -241,7 +257,7 @@ func TestAPutBackIsNeverResent(t *testing.T) {
 func TestALeaseSurvivesNodesRestartingEmptyAGuardApart(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)
-	c := open(t, servers.Addrs(), redlock.WithTTL(shortTTL))
+	c := open(t, servers.Addrs(), redlock.WithTTL(shortTTL), redlock.WithRestartGuard(shortTTL))
 	awaitNodes(t, c, redlock.NodeVoting, 3)
 	lease := lockEverywhere(t, c, servers, "job")
 	for _, s := range servers {

@@ -200,7 +200,7 @@ func TestAMinimumHoldRunsACronJobOnceOnHostsWhoseClocksDiffer(t *testing.T) {
 	runs := 0
 	tick := func() error {
 		// The guard is on, and shorter than the minimum hold.
-		host := open(t, servers.Addrs(), redlock.WithTTL(ttl), redlock.WithNodeTimeout(ttl-time.Millisecond))
+		host := open(t, servers.Addrs(), redlock.WithTTL(ttl), redlock.WithRestartGuard(ttl), redlock.WithNodeTimeout(ttl-time.Millisecond))
 		defer host.Close()
 		must(t, host.Ready(within(t, patience)))
 		return host.Do(t.Context(), "cron", func(context.Context) error { runs++; return nil }, redlock.WithoutWait(), redlock.WithMinHold(longTTL))

@@ -67,13 +67,15 @@ func TestSchedules(t *testing.T) {
 	}
 
 	start := time.Now()
-	var drawn atomic.Uint64
+	// Several failures tell a rare fault from a common one.
+	const maxFailures = 10
+	var drawn, failures atomic.Uint64
 	var sum totals
 	var cores sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		cores.Go(func() {
 			t.Run("core", func(core *testing.T) {
-				for !t.Failed() && (duration <= 0 || time.Since(start) < duration) {
+				for failures.Load() < maxFailures && (duration <= 0 || time.Since(start) < duration) {
 					n := drawn.Add(1)
 					if n > count {
 						return
@@ -82,6 +84,7 @@ func TestSchedules(t *testing.T) {
 					res := simulate(core, s)
 					sum.add(s, res)
 					if err := res.Err(); err != nil {
+						failures.Add(1)
 						core.Error(err)
 					}
 				}

@@ -78,7 +78,8 @@ func (w *world) play() *history.Run {
 	}
 	w.running.Wait()
 
-	time.Sleep(max(w.longTTL, w.queueLife()) + 2*w.latency)
+	// The note of a minimum hold lasts for a TTL beyond that hold.
+	time.Sleep(max(w.longTTL+w.pace, w.queueLife()) + 2*w.latency)
 	w.tellOfLasting()
 	run := &history.Run{
 		Seed: w.seed, Nodes: len(w.nodes), TTL: w.longTTL, Guard: w.guard,

@@ -22,6 +22,7 @@ func (res *Result) checkProgress() {
 	}
 	taken := map[demand][]span{}
 	outages := merge(append(res.withoutMajority(), res.abandoned()...))
+	reserved := res.reserved()
 	for i := range res.run.Calls {
 		c := &res.run.Calls[i]
 		if !c.Waits {
@@ -35,6 +36,12 @@ func (res *Result) checkProgress() {
 				taken[d] = res.taken(d)
 			}
 			excuses = append(excuses, within(taken[d], wait)...)
+			for _, r := range reserved[name] {
+				// Callers of the same names go in turn, so they are no excuse for each other.
+				if !slices.Equal(r.names, c.Names) {
+					excuses = append(excuses, within([]span{r.span}, wait)...)
+				}
+			}
 		}
 		stall := longestGap(wait, merge(excuses))
 		length := stall.to.Sub(stall.from)
@@ -55,6 +62,32 @@ func (res *Result) wait(c *Call) span {
 	default:
 		return span{c.Asked, res.end}
 	}
+}
+
+// A reservation is when a caller of several names may have kept others from them.
+type reservation struct {
+	names []string
+	span  span
+}
+
+// reserved lists the reservations of each name. One that a fault keeps its caller
+// from cancelling lasts for up to twice the wait.
+func (res *Result) reserved() map[string][]reservation {
+	reserved := map[string][]reservation{}
+	for i := range res.run.Calls {
+		c := &res.run.Calls[i]
+		if !c.Waits || len(c.Names) < 2 {
+			continue
+		}
+		wait := res.wait(c)
+		if slices.ContainsFunc(res.run.Faults, func(f Fault) bool { return !f.From.After(wait.to) && !f.To.Before(wait.from) }) {
+			wait.to = wait.to.Add(2 * wait.to.Sub(wait.from))
+		}
+		for _, name := range c.Names {
+			reserved[name] = append(reserved[name], reservation{c.Names, wait})
+		}
+	}
+	return reserved
 }
 
 // A demand is what a waiter wants of one name.

@@ -146,8 +146,9 @@ func (l *link) judge(b *batch, in *landing) error {
 		l.counter.known = finding.Counter
 	}
 
-	doubted, announced := l.age.doubted, l.age.check(finding)
-	if l.age.doubted && !doubted {
+	wasDoubted := l.age.doubted
+	announced := l.age.check(finding)
+	if l.age.doubted && !wasDoubted {
 		// Only a handshake writes the witness, and so starts the guard.
 		signal(l.redial)
 		in.news = true
