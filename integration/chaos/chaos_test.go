@@ -99,7 +99,8 @@ func (e *expectedFailure) Errorf(format string, args ...any) {
 	e.Logf("reported, as it should be: "+format, args...)
 }
 
-// TestSoak plays rounds of random faults, each on new servers with a new seed.
+// TestSoak plays rounds of random faults, each on new servers with a new seed and
+// a fleet of unlike clients. One round in eight moves addresses instead.
 func TestSoak(t *testing.T) {
 	text := os.Getenv("QUORUM_CHAOS_SOAK")
 	if text == "" {
@@ -113,7 +114,12 @@ func TestSoak(t *testing.T) {
 	var stall time.Duration
 	for ; time.Since(start) < length && !t.Failed(); rounds++ {
 		t.Run(fmt.Sprint("round ", rounds), func(t *testing.T) {
-			r := soakRound(t, start.Add(length))
+			var r *run
+			if rounds%8 == 0 {
+				r = moveAddresses(t)
+			} else {
+				r = soakRound(t, start.Add(length))
+			}
 			result := r.finish()
 			for _, count := range result.Holds {
 				holds += count
@@ -128,14 +134,19 @@ func TestSoak(t *testing.T) {
 
 func soakRound(t *testing.T, deadline time.Time) *run {
 	t.Helper()
-	r := onProcesses(t)
+	r := onFleet(t, fleetGuard)
 	servers := slices.Concat(crashes, r.refusals())
 	if r.Seed%3 == 0 {
 		servers = slices.Concat(crashes, []chaos.Fault{r.allowEviction()})
 	}
 	r.begin()
-	network := r.networkFaults()
+	network, losses := r.networkFaults(), r.dataLosses()
+	r.random.Shuffle(len(losses), func(i, j int) { losses[i], losses[j] = losses[j], losses[i] })
 	for step := 0; step < 25 && time.Now().Before(deadline); step++ {
+		if step%3 == 0 {
+			r.lose(losses[step/3%len(losses)], 1+r.random.IntN(nodeCount))
+			continue
+		}
 		switch r.random.IntN(8) {
 		case 0:
 			r.pauseHolder()

@@ -28,6 +28,11 @@ type clientConfig struct {
 	Nodes      []string
 	TTL, Guard time.Duration
 	Authority  []byte // PEM, for nodes that speak TLS
+
+	// The zero value of each of these leaves the default.
+	Drift                   float64
+	NodeTimeout, RetryDelay time.Duration
+	NoQueue                 bool
 }
 
 func TestMain(m *testing.M) {
@@ -50,6 +55,15 @@ func runClient(encoded string) error {
 		redlock.WithOwner(cfg.Name), redlock.WithTTL(cfg.TTL), redlock.WithRestartGuard(cfg.Guard),
 		redlock.WithConnectTimeout(2 * cfg.TTL), redlock.WithLogger(slog.New(slog.DiscardHandler)),
 	}
+	addIf := func(set bool, opt redlock.Option) {
+		if set {
+			opts = append(opts, opt)
+		}
+	}
+	addIf(cfg.Drift != 0, redlock.WithDriftFactor(cfg.Drift))
+	addIf(cfg.NodeTimeout != 0, redlock.WithNodeTimeout(cfg.NodeTimeout))
+	addIf(cfg.RetryDelay != 0, redlock.WithRetryDelay(cfg.RetryDelay))
+	addIf(cfg.NoQueue, redlock.WithoutQueue())
 	if roots := x509.NewCertPool(); roots.AppendCertsFromPEM(cfg.Authority) {
 		opts = append(opts, redlock.WithTLSConfig(&tls.Config{RootCAs: roots}))
 	}

@@ -35,7 +35,7 @@ type run struct {
 	// vary, if it is set, changes the configuration of each new client.
 	vary func(*clientConfig)
 
-	seats      [clientCount]*client
+	seats      [clientCount]*client // nil between two clients
 	started    int
 	longestTTL time.Duration
 }
@@ -109,7 +109,7 @@ func (r *run) awaitHolder() (seat int) {
 	since := time.Now()
 	testbed.Eventually(r.t, func() bool {
 		seat = (seat + 1) % clientCount
-		return r.reported(r.seats[seat], func(call *history.Call) bool { return call.Alive.After(since) && call.Ended.IsZero() })
+		return r.seats[seat] != nil && r.reported(r.seats[seat], func(call *history.Call) bool { return call.Alive.After(since) && call.Ended.IsZero() })
 	}, "a holder")
 	return seat
 }

@@ -30,12 +30,15 @@ func (r *run) refusals() []chaos.Fault {
 }
 
 // allowEviction sets the policy that managed services ship, and returns the
-// fault that this makes possible. It is for before the clients start.
+// fault that this makes possible. The fault sets it anew, as a restart or a new
+// server brings the default back.
 func (r *run) allowEviction() chaos.Fault {
+	allow := func(s *testbed.Server) { s.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru") }
 	for node := range nodeCount {
-		r.server(node).Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
+		allow(r.server(node))
 	}
 	return r.serverFault("evict every lock", history.Forgetful, func(s *testbed.Server) func() {
+		allow(s)
 		exhaustMemory(s)()
 		return func() {}
 	})
