@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,37 +15,46 @@ import (
 
 // WithHistory records the coordinator's holds for "redlock chaos" and package
 // chaostest, in the file that the variable REDLOCK_HISTORY names. Where that is
-// unset it does nothing, so it can stay in production code.
+// unset it does nothing, so it can stay in production code. A file that cannot be
+// opened is [ErrInvalid].
 func WithHistory() Option { return recordIn(os.Getenv(history.Variable)) }
 
 func init() { history.Option = func(path string) any { return recordIn(path) } }
 
-// recorders has one recorder for each path. With two, a coordinator that was
-// given the option twice would report each hold as its own rival.
-var recorders sync.Map
-
 func recordIn(path string) Option {
-	return option(func(c *config) {
-		if path == "" {
-			return
+	return option(func(c *config) { c.historyFile = cmp.Or(path, c.historyFile) })
+}
+
+// startHistory adds the recorder to the observers. Close leaves its file open,
+// since work can end after that: the file is closed when it is collected.
+func (c *config) startHistory() error {
+	if c.historyFile == "" {
+		return nil
+	}
+	file, err := os.OpenFile(c.historyFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return invalidf("%s: %w", history.Variable, err)
+	}
+	r := &recorder{
+		// A pid alone is not unique: it is reused, and containers each have their own.
+		client: fmt.Sprintf("%s/%d/%.8s", filepath.Base(os.Args[0]), os.Getpid(), rand.Text()),
+		prefix: string(c.keyspace), file: file, leases: map[*Lease]*recordedLease{},
+	}
+	var complain sync.Once
+	c.observers = append(c.observers, func(_ context.Context, event Event) {
+		if err := r.record(event); err != nil {
+			complain.Do(func() { c.logger.Error("redlock: the history is incomplete", "error", err) })
 		}
-		shared, _ := recorders.LoadOrStore(path, newRecorder(path))
-		r := shared.(*recorder)
-		c.observers = append(c.observers, func(_ context.Context, event Event) {
-			if err := r.record(string(c.keyspace), event); err != nil {
-				r.complain.Do(func() { c.logger.Error("redlock: cannot record in "+history.Variable, "error", err) })
-			}
-		})
 	})
+	return nil
 }
 
 // A recorder turns events into the lines of a history. Grants and unlocks are
 // observed on the caller's goroutine, so their lines are in the file before the
 // work starts and before the keys are released, whenever the process is killed.
 type recorder struct {
-	client   string
-	file     func() (*os.File, error)
-	complain sync.Once
+	client, prefix string
+	file           *os.File
 
 	mu     sync.Mutex
 	calls  int
@@ -57,17 +67,8 @@ type recordedLease struct {
 	ended, unlocked bool
 }
 
-func newRecorder(path string) *recorder {
-	return &recorder{
-		// A pid alone is not unique: it is reused, and containers each have their own.
-		client: fmt.Sprintf("%s/%d/%.8s", filepath.Base(os.Args[0]), os.Getpid(), rand.Text()),
-		file:   sync.OnceValues(func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666) }),
-		leases: map[*Lease]*recordedLease{},
-	}
-}
-
-func (r *recorder) record(prefix string, event Event) error {
-	call, newsworthy := historyOf(prefix, event)
+func (r *recorder) record(event Event) error {
+	call, newsworthy := historyOf(r.prefix, event)
 	if !newsworthy && event.Type != EventHold {
 		return nil
 	}
@@ -75,12 +76,8 @@ func (r *recorder) record(prefix string, event Event) error {
 	if !newsworthy || !known {
 		return nil
 	}
-	file, err := r.file()
-	if err != nil {
-		return err
-	}
 	call.ID = history.ID{Client: r.client, Seq: seq}
-	return history.Write(file, call)
+	return history.Write(r.file, call)
 }
 
 // number returns the number of the event's call, which is 0 for an attempt.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -95,6 +94,14 @@ func TestHistoryOfCorrectUseHasNoFinding(t *testing.T) {
 			}
 			callers.Wait()
 		}, "a", 20},
+		"a handover": {func(_ *testing.T, f *redlocktest.Fixture) {
+			first := succeeds(f.Lock(ctx, "a"))
+			succeeds(first.Fence(ctx))
+			second := succeeds(succeeds(f.Connect()).Resume(ctx, succeeds(first.Detach(ctx, time.Minute))))
+			succeeds(second.Fence(ctx))
+			workUnder(second)
+			_ = first.Unlock(ctx) // as a deferred call would
+		}, "a", 2},
 		"a crash": {func(_ *testing.T, f *redlocktest.Fixture) {
 			crashing := succeeds(f.Connect())
 			succeeds(crashing.Lock(ctx, "a"))
@@ -167,11 +174,16 @@ func TestHistoryShowsAWaitThatNeverEnds(t *testing.T) {
 func TestHistoryDoesNothingWithoutItsVariable(t *testing.T) {
 	t.Setenv("REDLOCK_HISTORY", "")
 	t.Chdir(t.TempDir())
-	var log bytes.Buffer
-	f := redlocktest.New(t, redlock.WithHistory(), redlock.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	f := redlocktest.New(t, redlock.WithHistory())
 	succeeds(0, succeeds(f.Lock(t.Context(), "a")).Unlock(t.Context()))
-	succeeds(0, f.Close())
-	if files := succeeds(os.ReadDir(".")); len(files) > 0 || strings.Contains(log.String(), "REDLOCK_HISTORY") {
-		t.Errorf("it wrote %v, and logged %q", files, &log)
+	if files := succeeds(os.ReadDir(".")); len(files) > 0 {
+		t.Errorf("it wrote %v", files)
+	}
+}
+
+func TestHistoryThatCannotBeOpenedIsRefused(t *testing.T) {
+	t.Setenv("REDLOCK_HISTORY", filepath.Join(t.TempDir(), "missing", "history"))
+	if _, err := redlocktest.Start(1, redlock.WithHistory()); !errors.Is(err, redlock.ErrInvalid) || !strings.Contains(err.Error(), "REDLOCK_HISTORY") {
+		t.Errorf("got %v", err)
 	}
 }

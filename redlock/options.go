@@ -43,6 +43,7 @@ type config struct {
 	clock          clock.Clock
 	logger         *slog.Logger
 	observers      []Observer
+	historyFile    string
 	dialing        pool.Config
 }
 
@@ -147,6 +148,9 @@ func newConfig(opts []Option) (config, error) {
 		c.nodeTimeout = min(max(c.terms.ttl/5, 50*time.Millisecond), 500*time.Millisecond)
 	}
 	err := c.validate()
+	if err == nil {
+		err = c.startHistory()
+	}
 	return c, err
 }
 

@@ -91,7 +91,7 @@ func (f *chaosFlags) plan(cmd *cobra.Command, argv []string) (*chaosRun, error) 
 	if err != nil {
 		return nil, fmt.Errorf("--faults: %w", err)
 	}
-	guard := duration{Duration: chaos.DefaultGuard}
+	guard := duration{Duration: redlock.DefaultRestartGuard}
 	if flag := cmd.Flags().Lookup("restart-guard"); flag.Changed {
 		guard = *flag.Value.(*duration)
 	} else if text := os.Getenv("REDLOCK_RESTART_GUARD"); text != "" {
@@ -113,7 +113,7 @@ func (r *chaosRun) replay() string {
 	}
 	addIf(len(r.chosen) < len(chaos.Faults), "--faults", chaos.FaultNames(r.chosen))
 	addIf(r.ttl.given, "--ttl", r.ttl.Duration)
-	addIf(r.config.Guard != chaos.DefaultGuard, "--restart-guard", r.config.Guard)
+	addIf(r.config.Guard != redlock.DefaultRestartGuard, "--restart-guard", r.config.Guard)
 	addIf(r.termAfter.given, "--term-after", r.termAfter.Duration)
 	addIf(r.compose != "", "--compose", r.compose)
 	if len(r.argv) > 0 {

@@ -28,9 +28,9 @@ func recording(client string, granted, until, unlocked int) string {
 
 func TestChaosRunsItsOwnWorkload(t *testing.T) {
 	s := newBareSite(t)
-	s.redlock(0, chaosArgs("--seed", "7", "--duration", "4", "--faults", "Cut, kill,freeze", "--report", "page.html")...).says(
+	s.redlock(0, chaosArgs("--seed", "7", "--duration", "4", "--faults", "Cut, flush,freeze", "--report", "page.html")...).says(
 		"5 embedded nodes", "PASS", "two leases at once: none",
-		"replay: redlock chaos --seed 7 --duration 4s --faults kill,cut,freeze --ttl 1s --restart-guard 1s")
+		"replay: redlock chaos --seed 7 --duration 4s --faults flush,cut,freeze --ttl 1s --restart-guard 1s")
 	if page, err := os.ReadFile(s.path("page.html")); !strings.Contains(string(page), "--seed 7") {
 		t.Errorf("the report has %d bytes and no replay line: %v", len(page), err)
 	}

@@ -26,8 +26,6 @@ import (
 const (
 	// NodeCount is how many nodes a run has, unless a Compose file says otherwise.
 	NodeCount = 5
-	// DefaultGuard is the restart guard of a client that sets none.
-	DefaultGuard = 10 * time.Second
 
 	// patience bounds a wait for a server. Only a failure uses it up.
 	patience     = 30 * time.Second
@@ -146,7 +144,7 @@ func (h *Harness) HistoryFile() string { return h.file.Name() }
 // Env returns the variables that lead a process to the nodes and the history.
 func (h *Harness) Env() []string {
 	env := []string{"REDLOCK_NODES=" + strings.Join(h.URLs(), ","), history.Variable + "=" + h.HistoryFile()}
-	if h.Guard != DefaultGuard {
+	if h.Guard != redlock.DefaultRestartGuard {
 		env = append(env, fmt.Sprint("REDLOCK_RESTART_GUARD=", h.Guard))
 	}
 	return env

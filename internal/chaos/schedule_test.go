@@ -5,13 +5,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quorum/quorum/redlock"
 )
 
 func TestPlansAreRepeatableCompleteAndInTime(t *testing.T) {
 	const length = 3 * time.Minute
 	distinct := map[string]bool{}
 	for seed := range uint64(200) {
-		config := Config{Seed: seed, TTL: 10 * time.Second, Guard: DefaultGuard}
+		config := Config{Seed: seed, TTL: 10 * time.Second, Guard: redlock.DefaultRestartGuard}
 		steps := config.Plan(Faults, NodeCount, length)
 		if fmt.Sprint(steps) != fmt.Sprint(config.Plan(Faults, NodeCount, length)) {
 			t.Fatalf("seed %d gave two plans", seed)

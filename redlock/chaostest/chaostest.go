@@ -96,7 +96,7 @@ func Compose(t testing.TB, file string, opts ...Option) *Cluster {
 
 func newConfig(t testing.TB, opts []Option) config {
 	t.Helper()
-	c := config{Config: chaos.Config{Seed: rand.Uint64N(1e9), TTL: redlock.DefaultTTL, Guard: chaos.DefaultGuard}}
+	c := config{Config: chaos.Config{Seed: rand.Uint64N(1e9), TTL: redlock.DefaultTTL, Guard: redlock.DefaultRestartGuard}}
 	for _, opt := range opts {
 		opt(&c)
 	}

@@ -135,7 +135,7 @@ func TestACorrectServicePassesASchedule(t *testing.T) {
 	for range 2 {
 		go serve(ctx, nodes.Dial(quiet), true)
 	}
-	nodes.Run(6*ttl, chaostest.Kill, chaostest.Pause, chaostest.Restart, chaostest.Cut, chaostest.Delay)
+	nodes.Run(6 * ttl)
 	lockOnce(t, nodes.Dial(quiet), "another")
 	nodes.Check()
 }
