@@ -1,7 +1,10 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/internal/testing/servernode"
 	"github.com/quorum/quorum/internal/testing/testbed"
+	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/chaostest"
 )
 
@@ -82,14 +86,50 @@ func (r *run) lose(loss dataLoss, count int) {
 	r.seats[seat].stop()
 	r.seats[seat] = nil
 	r.awaitHolder()
-	r.during(forgetting(loss.name, func(node int) { strikes[node]() }), nodes, func() { r.startClient(seat) })
+	r.contest(func() { r.during(forgetting(loss.name, func(node int) { strikes[node]() }), nodes, func() {}) })
+	r.startClient(seat)
 	r.awaitGrants(fmt.Sprintf("after %q on nodes %v", loss.name, nodes))
+}
+
+// contest has a running rival and a new one ask for a name right after strike,
+// under a lease whose TTL is above the guard. The workload alone seldom asks
+// in the moment before a holder's renewal finds the loss.
+func (r *run) contest(strike func()) {
+	r.t.Helper()
+	const name = "contested"
+	dial := func() *redlock.Coordinator {
+		return r.cluster.Dial(redlock.WithTTL(fleetTTLs[0]), redlock.WithoutRenewal(), redlock.WithLogger(slog.New(slog.DiscardHandler)))
+	}
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	holder, running := dial(), dial()
+	defer holder.Close()
+	must(r.t, r.AwaitVotes(ctx))
+	must(r.t, running.Ready(ctx))
+	lease, err := holder.Lock(ctx, name)
+	must(r.t, err)
+
+	strike()
+	var rivals sync.WaitGroup
+	for _, rival := range []*redlock.Coordinator{running, dial()} {
+		rivals.Go(func() {
+			defer rival.Close()
+			for lease.Context().Err() == nil {
+				if won, err := rival.TryLock(ctx, name); err == nil {
+					_ = won.Unlock(ctx)
+					return
+				}
+				time.Sleep(r.Guard / 20)
+			}
+		})
+	}
+	rivals.Wait()
 }
 
 func forgetting(name string, inject func(node int)) chaos.Fault {
 	return chaos.Fault{Name: name, Effect: history.Forgetful, Inject: func(_ *chaos.Harness, node int) (func() error, error) {
 		inject(node)
-		return nil, nil
+		return func() error { return nil }, nil
 	}}
 }
 
@@ -141,7 +181,7 @@ func moveAddresses(t *testing.T) *run {
 	r := onFleet(t, followWithin+fleetTTLs[0]+time.Second).begin()
 	move := forgetting("move, and keep the old server", func(node int) { r.Move(node, servernode.Node{Server: testbed.StartServer(t)}) })
 	r.awaitHolder()
-	r.during(move, r.pick(nodeCount/2+1), func() {})
+	r.during(move, r.pick(nodeCount/2+1), func() { time.Sleep(followWithin) })
 	must(t, r.AwaitVotes(t.Context()))
 	r.replaceClient()
 	r.awaitGrants("after the move")

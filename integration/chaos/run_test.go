@@ -29,9 +29,10 @@ const (
 // run drives clients on a cluster. Each seat has a route of its own to the nodes.
 type run struct {
 	*chaos.Harness
-	t      *testing.T
-	random *rand.Rand
-	routes [clientCount]chaos.Route
+	t       *testing.T
+	cluster *chaostest.Cluster
+	random  *rand.Rand
+	routes  [clientCount]chaos.Route
 	// vary, if it is set, changes the configuration of each new client.
 	vary func(*clientConfig)
 
@@ -47,7 +48,7 @@ func paced(ttl time.Duration) []chaostest.Option {
 
 func newRun(t *testing.T, cluster *chaostest.Cluster) *run {
 	t.Helper()
-	r := &run{Harness: chaos.Of(cluster), t: t}
+	r := &run{Harness: chaos.Of(cluster), t: t, cluster: cluster}
 	r.random = rand.New(rand.NewPCG(r.Seed, 1))
 	for seat := range r.routes {
 		var err error
