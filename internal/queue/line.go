@@ -185,7 +185,7 @@ func (l *Line) advance(rules Rules, now time.Time) {
 		l.state = Done
 	case l.trouble != nil:
 		l.tryOutOfTurn()
-	case len(l.calls) >= rules.Quorum() && l.callers.first().ticket != 0 && l.entry.stored:
+	case len(l.calls) >= rules.Quorum() && l.canAnswerCall():
 		l.answerCall(rules, now)
 	case asks:
 		l.ask()

@@ -7,6 +7,14 @@ import (
 	"github.com/quorum/quorum/internal/protocol"
 )
 
+// canAnswerCall is false while a ticket is being drawn. The attempt would know of
+// no ticket behind its own and take the entry out, and a node whose queue is
+// empty starts again from ticket 1, which puts later callers ahead.
+func (l *Line) canAnswerCall() bool {
+	drawing := l.question.open && l.question.draws != 0
+	return l.entry.stored && l.callers.first().ticket != 0 && !drawing
+}
+
 // answerCall is for a line that a majority of the nodes has called.
 func (l *Line) answerCall(rules Rules, now time.Time) {
 	first := l.callers.first()
