@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -38,7 +39,7 @@ func (l *Lease) Detach(ctx context.Context, keep time.Duration) (handle string, 
 	}
 	h.c.lines.Unlocked(h.claim.Key(), queue.Terms{}, nil)
 	handle, err = h.detach(ctx, keep, l.req.terms.owner)
-	l.observeHold(err)
+	defer l.observeHold(err)
 	return handle, l.finish(err)
 }
 
@@ -81,7 +82,7 @@ func (h *hold) detach(ctx context.Context, keep time.Duration, owner string) (st
 	if err == nil && result.Outcome == vote.Won {
 		return handle.String(), nil
 	}
-	c.nodes.TellAll(h.claim.VoidHandle(handle))
+	c.nodes.TellAll(c.config.keyspace.VoidHandle(handle))
 	if err == nil {
 		err = c.explain(ctx, c.noQuorum("detaching", h.names, result))
 	}
@@ -109,8 +110,9 @@ func (c *Coordinator) Resume(ctx context.Context, handle string, opts ...LockOpt
 	}
 	req.handle = &parsed
 	lease, err := c.acquire(ctx, req)
-	if err == nil {
-		c.nodes.TellAll(lease.hold.claim.VoidHandle(&parsed))
+	// What is left of a lost handle would block its names for nobody.
+	if err == nil || errors.Is(err, ErrLost) {
+		c.nodes.TellAll(c.config.keyspace.VoidHandle(&parsed))
 	}
 	return lease, err
 }

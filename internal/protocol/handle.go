@@ -65,7 +65,8 @@ func (c *Claim) UndoResume(h *Handle) Command {
 	return Command{script: resumeUndoScript, keys: c.keys, args: []any{h.ID.String(), c.token()}, Undoes: &c.Made}
 }
 
-// VoidHandle clears what is left of a handle that was used, or never given out.
-func (c *Claim) VoidHandle(h *Handle) Command {
-	return Command{script: handleVoidScript, keys: c.keys, args: []any{h.ID.String()}, Undoes: &c.Made}
+// VoidHandle clears what is left of a handle that nobody can resume any more. A
+// node may have had it since before it fell silent, however long ago that was.
+func (k Keyspace) VoidHandle(h *Handle) Command {
+	return Command{script: handleVoidScript, keys: box(k.Keys(h.Names)), args: []any{h.ID.String()}, Undoes: new(time.Time)}
 }

@@ -7,6 +7,8 @@ for _, key in ipairs(KEYS) do
   local value = redis.pcall('GET', key)
   if value ~= old then return value == 'q1broken:' .. old and GONE or REFUSED end
 end
-redis.call('SET', side .. 'handle:' .. id, witness_id() .. ' ' .. new, 'PX', keep)
+local note = side .. 'handle:' .. id
+redis.call('HSET', note, 'witness', witness_id(), 'token', new, 'taker', '')
+redis.call('PEXPIRE', note, keep)
 for _, key in ipairs(KEYS) do redis.call('SET', key, new, 'PX', keep) end
 return DONE
