@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,7 +59,9 @@ func idsOf(holders []Holder) map[string]bool {
 // ForceRelease takes name away from its holders, and returns them. Each one's
 // token is swapped for a tombstone that keeps its TTL: the holder loses its lease
 // at its next renewal, and the name is free once the holder must have noticed.
-// It succeeds only once a majority of the nodes would refuse that renewal.
+// It succeeds only once a majority of the nodes would refuse that renewal. A
+// token that is seen on a minority may be a live holder's too, so it gets
+// tombstones on the other nodes, which last for at least the restart guard.
 //
 // It never touches somebody's data: that is [ErrNotLock].
 func (c *Coordinator) ForceRelease(ctx context.Context, name string, opts ...ReleaseOption) ([]Holder, error) {
@@ -102,9 +105,9 @@ func (c *Coordinator) ForceRelease(ctx context.Context, name string, opts ...Rel
 type target struct {
 	occupant protocol.Occupant
 	remove   bool
-	// mayHold says that it could be on a majority. It then lasts for left at most.
-	mayHold bool
-	left    time.Duration
+	dead     bool          // the caller vouches that it will not renew
+	mayHold  bool          // it could be on a majority
+	left     time.Duration // on the node that keeps it longest
 }
 
 // plan picks the holders to release.
@@ -125,7 +128,7 @@ func (f *forcedRelease) plan(seen inspection) (released []Holder, targets []*tar
 		remove := f.immediate && (holding[holder.ID] || len(f.filters) > 0)
 		key := value{holder.ID, holder.Broken && remove}
 		if planned[key] == nil {
-			planned[key] = &target{occupant: occupant, remove: remove, mayHold: holding[holder.ID]}
+			planned[key] = &target{occupant: occupant, remove: remove, dead: f.immediate, mayHold: holding[holder.ID]}
 			targets = append(targets, planned[key])
 		}
 		planned[key].left = max(planned[key].left, holder.TimeLeft)
@@ -150,18 +153,28 @@ func (c *Coordinator) force(ctx context.Context, name string, targets []*target,
 		case t.remove:
 			return t.occupant.Delete(key)
 		case everywhere:
-			return t.occupant.Break(key, t.left)
+			return t.occupant.BreakEverywhere(key, c.longestTrust(t))
 		default:
-			return t.occupant.Break(key, 0)
+			return t.occupant.Break(key, t.left)
 		}
 	}
 	err = c.askEach(ctx, len(targets), command, func(i int, result node.Result) error {
 		t, quorum := targets[i], result.Quorum()
 		stopped := result.Yes >= quorum || result.No >= quorum && (everywhere || result.Yes == 0)
-		if !result.Answered() || !stopped && t.mayHold && !t.remove {
+		if !result.Answered() || !stopped && !t.dead {
 			rest, failed = append(rest, t), result
 		}
 		return nil
 	})
 	return rest, failed, err
+}
+
+// longestTrust is for how long the holder of a target may go on without meeting a
+// tombstone. The time left cannot tell, as its newest keys may be on silent nodes.
+// Nor should it count for what looks like an orphan, whose name may well be free.
+func (c *Coordinator) longestTrust(t *target) time.Duration {
+	if guard := c.config.guard; guard > 0 && !t.mayHold {
+		return guard
+	}
+	return max(t.left, cmp.Or(c.config.guard, c.config.terms.ttl))
 }

@@ -18,7 +18,8 @@ const (
 // Once all are released, the coordinator closes.
 //
 // If ctx ends first, Shutdown closes all the same, leaves the remaining keys to
-// expire, and returns ctx's error.
+// expire, and returns ctx's error. It does not wait for the work of a lease that
+// is lost, or that a concurrent Close has ended.
 func (c *Coordinator) Shutdown(ctx context.Context) error {
 	c.beginClosing()
 	c.schedule.RingAll()

@@ -72,17 +72,23 @@ func readOccupant(stored string, mode Mode, slot int, left int64) Occupant {
 }
 
 // Delete removes the occupant from key, and leaves no tombstone.
-func (o Occupant) Delete(key string) Command { return o.force(key, o.stored, true, 0) }
+func (o Occupant) Delete(key string) Command { return o.force(key, "delete", 0) }
 
-// Break swaps the occupant for its tombstone. If elsewhere is positive, a node
-// that lacks the occupant gets a tombstone too, which lasts that long.
-func (o Occupant) Break(key string, elsewhere time.Duration) Command {
-	value, _ := cutTombstone(o.stored)
-	return o.force(key, value, false, elsewhere)
+// Break swaps the occupant for its tombstone, which lasts as long as the occupant
+// would have, and at least for d.
+func (o Occupant) Break(key string, d time.Duration) Command { return o.force(key, "break", d) }
+
+// BreakEverywhere is Break, but a node that lacks the occupant gets a tombstone too.
+func (o Occupant) BreakEverywhere(key string, d time.Duration) Command {
+	return o.force(key, "spread", d)
 }
 
-func (o Occupant) force(key, value string, remove bool, ttl time.Duration) Command {
-	return Command{script: forceScript, keys: []any{key}, args: []any{value, string(o.Mode), slotText(o.Slot), bit(remove), millis(ttl)}}
+func (o Occupant) force(key, action string, d time.Duration) Command {
+	value := o.stored
+	if action != "delete" {
+		value, _ = cutTombstone(value)
+	}
+	return Command{script: forceScript, keys: []any{key}, args: []any{value, string(o.Mode), slotText(o.Slot), action, millis(d)}}
 }
 
 // Scan asks for one page of the keys that look like locks, and whose names match
