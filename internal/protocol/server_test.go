@@ -1,0 +1,71 @@
+package protocol
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+const cleanInfo = "# Server\r\nredis_version:7.0.15\r\nredis_mode:standalone\r\nrun_id:abc\r\nuptime_in_seconds:90\r\n" +
+	"maxmemory_policy:noeviction\r\ntotal_commands_processed:12\r\nevicted_keys:0\r\nrole:master\r\nconnected_slaves:0\r\n" +
+	"master_replid:def\r\nsecond_repl_offset:-1\r\nrepl_backlog_active:0\r\ncmdstat_info:calls=2,usec=80\r\n"
+
+func serverOf(info string) *Server {
+	s := new(Server)
+	s.readInfo(info)
+	return s
+}
+
+func TestWhatSpoilsACleanHistory(t *testing.T) {
+	clean := serverOf(cleanInfo)
+	if !clean.Clean() || clean.MayEvict() || clean.Replicated || clean.Uptime != 90*time.Second || clean.Commands != 12 {
+		t.Fatalf("read %+v", clean)
+	}
+	for _, row := range []struct {
+		line                string
+		isClean, newHistory bool
+	}{
+		{"evicted_keys:1", false, true},
+		{"second_repl_offset:1", false, false},
+		{"master_replid:other", true, true},
+		{"run_id:other", true, true},
+		{"cmdstat_swapdb:calls=1,usec=5", false, true},
+		{"cmdstat_config|resetstat:calls=1,usec=5", false, true},
+		{"cmdstat_config:calls=1,usec=5", false, false},
+		{"cmdstat_flushall:calls=1,usec=5", false, false},
+		{"cmdstat_flushdb:calls=1,usec=5", false, false},
+		{"cmdstat_replicaof:calls=1,usec=5", false, false},
+		{"cmdstat_flushall:calls=0,usec=0,rejected_calls=1", true, false},
+		{"cmdstat_config|get:calls=1,usec=5", true, false},
+	} {
+		if s := serverOf(cleanInfo + row.line); s.Clean() != row.isClean || (s.History() != clean.History()) != row.newHistory {
+			t.Errorf("with %s, clean is %v and the history %s", row.line, s.Clean(), s.History())
+		}
+	}
+}
+
+func TestWhatINFOLeavesOutCountsAgainstTheServer(t *testing.T) {
+	without := func(field string) *Server { return serverOf(strings.Replace(cleanInfo, field, "x", 1)) }
+	if !without("maxmemory_policy").MayEvict() || without("evicted_keys").CountsEvictions ||
+		without("cmdstat_").Clean() || without("second_repl_offset").Clean() {
+		t.Error("a missing field is taken for good news")
+	}
+}
+
+func FuzzInfo(f *testing.F) {
+	for _, seed := range []string{cleanInfo, "", "uptime_in_seconds:-3600", "uptime_in_seconds:9223372036854775807", "cmdstat_swapdb:", "valkey_version:9\nredis_version:7"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, info string) {
+		whole, inParts := serverOf(info), new(Server)
+		for line := range strings.Lines(info) {
+			inParts.readInfo(line)
+		}
+		if whole.Uptime < 0 || *whole != *inParts {
+			t.Errorf("read %+v at once, and %+v in parts", whole, inParts)
+		}
+		if serverOf("cmdstat_flushall:calls=1\n" + info).Clean() {
+			t.Error("later lines hide a FLUSHALL")
+		}
+	})
+}
