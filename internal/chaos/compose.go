@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ory/dockertest/v3"
 	"github.com/ory/dockertest/v3/docker"
@@ -18,6 +19,9 @@ import (
 
 // ProjectLabel is how Compose marks all that belongs to a project.
 const ProjectLabel = "com.docker.compose.project"
+
+// composeGrace is how long Compose may go on starting services after an interruption.
+const composeGrace = 15 * time.Second
 
 // A Project is a private copy of the services of a Compose file. Its name is
 // new, so no container that was there before can be taken for one of its own.
@@ -56,12 +60,15 @@ func (p *Project) up(ctx context.Context, file string) error {
 		argv = []string{"docker-compose"}
 	}
 	cmd := exec.CommandContext(ctx, argv[0], append(argv[1:], "--project-name", p.Name, "--file", file, "up", "--detach")...)
-	// Interrupted, Compose finishes its calls to the engine, so that Close finds all it made.
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, patience
-	if output, err := cmd.CombinedOutput(); err != nil {
+	// A container whose creation is interrupted can appear after Close has looked.
+	// So Compose is kept from the terminal's signals, and gets some time to finish.
+	leadSession(cmd)
+	cmd.Cancel, cmd.WaitDelay = nil, composeGrace
+	output, err := cmd.CombinedOutput()
+	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%s up: %w\n%s", strings.Join(argv, " "), err, bytes.TrimSpace(output))
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 func (p *Project) filter() map[string][]string {
