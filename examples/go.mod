@@ -11,6 +11,7 @@ require (
 	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270102120204-2932b5a90fc3
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
+	go.yaml.in/yaml/v3 v3.0.6
 )
 
 require (

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"sync"
+	"time"
 
 	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/redlocktest"
@@ -191,4 +192,66 @@ func ExampleCoordinator_ForceRelease() {
 	// Output:
 	// held by someone else
 	// free
+}
+
+func ExampleCoordinator_Shutdown() {
+	locks, ctx := inProcess(), context.Background()
+	defer locks.Close()
+	leaving, err := locks.Connect()
+	check(err)
+
+	lease, err := leaving.Lock(ctx, "report")
+	check(err)
+	go lease.Run(ctx, func(ctx context.Context) error { //nolint:errcheck // It reports the shutdown.
+		<-ctx.Done()
+		fmt.Println("the work has stopped")
+		return nil
+	})
+	check(leaving.Shutdown(ctx))
+
+	_, err = locks.TryLock(ctx, "report")
+	fmt.Println("the name is free:", err == nil)
+	// Output:
+	// the work has stopped
+	// the name is free: true
+}
+
+func ExampleLease_Detach() {
+	producer, ctx := inProcess(), context.Background()
+	defer producer.Close()
+	worker, err := producer.Connect()
+	check(err)
+
+	lease, err := producer.Lock(ctx, "export")
+	check(err)
+	handle, err := lease.Detach(ctx, time.Minute) // The handle travels in a message.
+	check(err)
+
+	_, err = worker.Resume(ctx, handle)
+	fmt.Println("first delivery:", err)
+	_, err = worker.Resume(ctx, handle)
+	fmt.Println("a second one is refused:", errors.Is(err, redlock.ErrLost))
+	// Output:
+	// first delivery: <nil>
+	// a second one is refused: true
+}
+
+func ExampleCoordinator_WatchLeader() {
+	locks, ctx := inProcess(redlock.WithOwner("web-1")), context.Background()
+	defer locks.Close()
+	lease, err := locks.Lock(ctx, "scheduler")
+	check(err)
+
+	for leader, err := range locks.WatchLeader(ctx, "scheduler") {
+		check(err)
+		if leader.ID == "" {
+			fmt.Println("nobody leads")
+			break
+		}
+		fmt.Println(leader.Owner, "leads")
+		check(lease.Unlock(ctx))
+	}
+	// Output:
+	// web-1 leads
+	// nobody leads
 }

@@ -128,6 +128,8 @@ func TestReadinessMeansThatAMajorityCanVote(t *testing.T) {
 		probe(http.StatusOK, "voting")
 		locks.Node(2).Stop()
 		probe(http.StatusServiceUnavailable, "down")
+		time.Sleep(time.Second) // The cause changes once, from a broken connection to a refused one.
+		probe(http.StatusServiceUnavailable, string(must(json.Marshal(locks.Nodes()[2].Err.Error()))))
 		locks.Node(2).Restart()
 		time.Sleep(5 * time.Second)
 		probe(http.StatusServiceUnavailable, "warming up")

@@ -26,6 +26,7 @@ import (
 // These recipes dial with the default restart guard. They share their servers,
 // so that only the first waits for it.
 func TestOnRealServers(t *testing.T) {
+	t.Parallel() // No other parallel test sets work.
 	servers := testbed.Start(t, 3)
 	var clients []*redis.Client
 	var pools []redsyncredis.Pool
