@@ -14,7 +14,8 @@ func (f *Fixture) Node(i int) Node { return Node{f.nodes[i]} }
 func (n Node) Stop() { n.node.Stop() }
 
 // Restart brings the node back empty, whether it was stopped or not. As in
-// production, it votes again only after the restart guard: by default one TTL.
+// production, it votes again only after the restart guard, which is 10 s by
+// default, whatever the TTL.
 func (n Node) Restart() { n.node.Restart() }
 
 // Pause freezes the node. It accepts commands and answers none.

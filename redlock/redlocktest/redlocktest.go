@@ -29,8 +29,9 @@ import (
 // OtherOwner is the owner's label on the locks that [Fixture.Hold] takes.
 const OtherOwner = "someone else"
 
-// uptime puts new nodes past any restart guard. Turning the guard off instead
-// would let a test pass with a TTL that production refuses.
+// uptime puts new nodes past any restart guard. The guard itself stays on, so
+// that, as in production, a restarted node has no vote for 10 s, and a lease
+// outlasts no longer an outage than that, whatever its TTL.
 const uptime = 2 * redlock.MaxTTL
 
 // A Fixture is a coordinator and its nodes. It is safe for concurrent use.

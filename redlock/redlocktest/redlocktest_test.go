@@ -49,7 +49,7 @@ func TestReadyAtOnceUnderTheRealGuard(t *testing.T) {
 		if waited := time.Since(start); waited != 0 {
 			t.Errorf("it took %v", waited)
 		}
-		wantErr(t, "a TTL past the guard", tryLock(t, locks, redlock.WithTTL(time.Minute)), redlock.ErrInvalid)
+		wantErr(t, "a TTL past the guard", tryLock(t, locks, redlock.WithTTL(time.Minute)), nil)
 	})
 	inBubble(t, func(t *testing.T, locks *redlocktest.Fixture) {
 		wantErr(t, "under the longest guard", tryLock(t, locks), nil)
@@ -144,7 +144,10 @@ func TestPausedMajorityCostsTheLease(t *testing.T) {
 
 func TestRestartedNodesForgetAndSitOutTheGuard(t *testing.T) {
 	inBubble(t, func(t *testing.T, locks *redlocktest.Fixture) {
-		must(locks.Hold("a"))
+		// A holder that lived on would put its keys back.
+		crashed := must(locks.Connect())
+		must(crashed.Lock(t.Context(), "a", redlock.WithTTL(time.Hour)))
+		wantErr(t, "the crash", crashed.Close(), nil)
 		for i := range 5 {
 			locks.Node(i).Stop()
 		}
@@ -154,7 +157,7 @@ func TestRestartedNodesForgetAndSitOutTheGuard(t *testing.T) {
 		}
 		time.Sleep(time.Second)
 		wantErr(t, "restarted", tryLock(t, locks), redlock.ErrWarmingUp)
-		time.Sleep(redlock.DefaultTTL)
+		time.Sleep(redlock.DefaultRestartGuard)
 		wantErr(t, "past the guard", tryLock(t, locks), nil)
 	})
 }
