@@ -9,6 +9,7 @@ import (
 	"github.com/gomodule/redigo/redis"
 
 	"github.com/quorum/quorum/pool"
+	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/redlocktest"
 )
 
@@ -23,7 +24,8 @@ type demoNodes struct {
 }
 
 func embeddedNodes() (*demoNodes, error) {
-	fixture, err := redlocktest.Start(5)
+	// The workers would adopt a longer guard from the fixture's own coordinator.
+	fixture, err := redlocktest.Start(5, redlock.WithRestartGuard(demoTTL))
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func TestDemoCatchesTwoHolders(t *testing.T) {
 	})
 }
 
-func TestDemoLeavesRealServersAsItFoundThem(t *testing.T) {
+func TestDemoLeavesOnlyAWitnessOnRealServers(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)
 	servers.Do("SET", "precious", "data")
@@ -89,7 +89,7 @@ func TestDemoLeavesRealServersAsItFoundThem(t *testing.T) {
 	}
 	wantStory(t, nodes, "only cuts its own connections", "node 3 is "+servers[2].Addr())
 	for i, server := range servers {
-		testbed.Eventually(t, func() bool { return slices.Equal(server.Keys(), []string{"precious"}) }, "node %d to have only its own key", i+1)
+		testbed.Eventually(t, func() bool { return slices.Equal(server.Keys(), []string{"precious", "redlock:witness"}) }, "node %d to have only its own key and a witness", i+1)
 	}
 }
 
