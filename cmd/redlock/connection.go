@@ -28,11 +28,11 @@ type connection struct {
 }
 
 func newConnection(root *cobra.Command) *connection {
-	c := &connection{root: root, connectTimeout: duration{Duration: 3 * time.Second}}
+	c := &connection{root: root, guard: duration{Duration: redlock.DefaultRestartGuard}, connectTimeout: duration{Duration: 3 * time.Second}}
 	flags := root.PersistentFlags()
 	flags.StringArrayVar(&c.nodes, "nodes", nil, "the nodes' `addresses`, separated by commas or spaces")
 	flags.StringVar(&c.prefix, "prefix", "", "`text` before every key")
-	flags.Var(&c.guard, "restart-guard", "how long a node that may have lost data does not vote; 0 is off (default 10s)")
+	flags.Var(&c.guard, "restart-guard", "how long a node that may have lost data does not vote; 0 is off")
 	flags.Var(&c.nodeTimeout, "node-timeout", "how long a node may stay silent (default: up to 500ms)")
 	flags.Var(&c.connectTimeout, "connect-timeout", "how long connecting to a node may take")
 	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust")
@@ -112,9 +112,6 @@ func (c *connection) loadTLS() (*tls.Config, error) {
 // validity returns how long a round of votes is trusted: for the TTL, but for no
 // longer than the restart guard. Call readEnvironment first.
 func (c *connection) validity(ttl time.Duration) time.Duration {
-	if !c.guard.given {
-		return min(ttl, redlock.DefaultTTL) // which is the default guard too
-	}
 	return min(ttl, cmp.Or(c.guard.Duration, ttl))
 }
 
@@ -131,12 +128,10 @@ func (c *connection) options(config pool.Config) []redlock.Option {
 	opts := []redlock.Option{
 		redlock.WithLogger(slog.New(slog.DiscardHandler)),
 		redlock.WithKeyPrefix(c.prefix),
+		redlock.WithRestartGuard(c.guard.Duration),
 		redlock.WithConnectTimeout(c.connectTimeout.Duration),
 		redlock.WithTLSConfig(config.TLS),
 		redlock.WithCredentials(config.Credentials),
-	}
-	if c.guard.given {
-		opts = append(opts, redlock.WithRestartGuard(c.guard.Duration))
 	}
 	if c.nodeTimeout.given {
 		opts = append(opts, redlock.WithNodeTimeout(c.nodeTimeout.Duration))

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/pool"
-	"github.com/quorum/quorum/redlock"
 )
 
 // A diagnosis is the doctor's report.
@@ -49,7 +49,7 @@ Exit status: 0 no hazard; 1 a hazard; 69 too few usable nodes for a lock.`,
 			return usagef("there are TLS files, but no node would use them: write rediss:// for redis://")
 		}
 
-		examiner := examiner{config, nodes.prefix, nodes.connectTimeout.Duration}
+		examiner := examiner{config, protocol.Keyspace(nodes.prefix), nodes.guard.Duration, nodes.connectTimeout.Duration}
 		checkups := make([]*checkup, len(addresses))
 		var examining sync.WaitGroup
 		for i, address := range addresses {
@@ -57,11 +57,7 @@ Exit status: 0 no hazard; 1 a hazard; 69 too few usable nodes for a lock.`,
 		}
 		examining.Wait()
 
-		guard := redlock.DefaultTTL
-		if nodes.guard.given {
-			guard = nodes.guard.Duration
-		}
-		d := diagnose(checkups, guard)
+		d := diagnose(checkups, nodes.guard.Duration)
 		if out := newPrinter(os.Stdout); *asJSON {
 			err = out.json(d)
 		} else {
@@ -84,12 +80,12 @@ func (d diagnosis) verdict() error {
 
 func (p printer) diagnosis(d diagnosis) {
 	colours := map[severity]style{healthy: green, warning: yellow, hazard: red}
-	rows := []row{heading("NODE", "HEALTH", "RTT", "VERSION", "ROLE", "AGE", "EVICTION", "DISK", "SKEW")}
+	rows := []row{heading("NODE", "HEALTH", "RTT", "VERSION", "ROLE", "AGE", "WITNESS", "EVICTION", "DISK", "SKEW")}
 	for _, c := range d.Nodes {
 		cells := row{c.Node, styled{string(c.Health), colours[c.Health]}}
 		if c.Error == "" {
 			cells = append(cells, c.RoundTrip)
-			for _, fact := range []string{c.Version, c.Role, c.Age.String(), c.Eviction, c.Persistence, c.Skew.String()} {
+			for _, fact := range []string{c.Version, c.Role, c.Age.String(), c.describeWitness(), c.Eviction, c.Persistence, c.Skew.String()} {
 				cells = append(cells, cmp.Or(fact, "?"))
 			}
 		}
@@ -112,6 +108,16 @@ func (p printer) diagnosis(d diagnosis) {
 		outlook = "no lock can be granted"
 	}
 	p.linef("%d of %s usable, and a lock needs %d: %s.", d.Usable, plural(len(d.Nodes), "node"), d.Quorum, outlook)
+}
+
+func (c *checkup) describeWitness() string {
+	switch {
+	case c.Witness == nil:
+		return ""
+	case *c.Witness:
+		return "yes"
+	}
+	return "none yet"
 }
 
 // A measure is a duration that may be unknown, which is nil.

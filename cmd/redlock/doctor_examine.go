@@ -12,6 +12,8 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
+	"github.com/quorum/quorum/internal/node"
+	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/pool"
 	"github.com/quorum/quorum/redlock"
 )
@@ -27,20 +29,26 @@ type checkup struct {
 	Mode        string   `json:"mode,omitempty"`
 	Replicas    int      `json:"replicas"`
 	RunID       string   `json:"run_id,omitempty"`
-	Age         *measure `json:"age_ms,omitempty"`
+	Age         *measure `json:"age_ms,omitempty"`  // for which it is sure to have kept its data
+	Witness     *bool    `json:"witness,omitempty"` // whether it has one that fits it
+	Announced   *measure `json:"announced_guard_ms,omitempty"`
 	Eviction    string   `json:"eviction_policy,omitempty"`
 	Persistence string   `json:"persistence,omitempty"`
 	Skew        *measure `json:"clock_skew_ms,omitempty"` // ahead of this machine
 	ACLFix      string   `json:"acl_fix,omitempty"`
 
-	err        error
-	cannotLock bool // under its ACL
+	err         error
+	unfit       *node.UnfitError
+	youthReason string // what happened before its age began
+	infoDenied  bool   // by its ACL
+	cannotLock  bool   // under its ACL
 }
 
 type examiner struct {
-	config  pool.Config
-	prefix  string
-	timeout time.Duration // for the dial, and for each question
+	config   pool.Config
+	keyspace protocol.Keyspace
+	guard    time.Duration
+	timeout  time.Duration // for the dial, and for each question
 }
 
 func (e examiner) examine(ctx context.Context, address pool.Address) *checkup {
@@ -74,10 +82,26 @@ func (e examiner) interview(ctx context.Context, address pool.Address, c *checku
 	if err := c.readRoundTrip(ask); err != nil {
 		return err
 	}
-	c.readInfo(ask)
-	c.readPersistence(ask)
+	report, err := e.shakeHands(conn, e.guard)
+	if err != nil {
+		return err
+	}
+	c.unfit = report.Unfit
+	c.readServer(&report.Server)
+	if e.guard == 0 {
+		// Only a handshake with a guard looks at the witness.
+		if report, err = e.shakeHands(conn, redlock.DefaultRestartGuard); err != nil {
+			return err
+		}
+	}
+	c.readWitness(&report)
+	// Before 7.0 any CONFIG looks like a reset of the statistics, which can cost
+	// the node a guard. Only the check for a guard that is off needs the answer.
+	if e.guard == 0 || c.isAtLeast7() {
+		c.readPersistence(ask)
+	}
 	c.readClock(ask)
-	c.readACL(ask, cmp.Or(user, "default"), e.prefix)
+	c.readACL(ask, cmp.Or(user, "default"), e.keyspace, report.Denied)
 	return conn.Err()
 }
 
@@ -103,31 +127,42 @@ func (c *checkup) readRoundTrip(ask asker) error {
 	return nil
 }
 
-func (c *checkup) readInfo(ask asker) {
-	text, err := redis.String(ask("INFO"))
-	info := map[string]string{}
-	for line := range strings.Lines(text) {
-		field, value, _ := strings.Cut(strings.TrimSpace(line), ":")
-		info[field] = value
+// shakeHands makes the handshake of a client with that guard, but writes nothing.
+func (e examiner) shakeHands(conn redis.Conn, guard time.Duration) (node.Report, error) {
+	// A handshake has no timeout of its own.
+	timer := time.AfterFunc(e.timeout, func() { _ = conn.Close() })
+	report, err := node.Handshake{Keyspace: e.keyspace, Guard: guard, ReadOnly: true, Try: protocol.ScriptCommands()}.Run(conn)
+	if !timer.Stop() {
+		err = fmt.Errorf("no handshake within the timeout of %v (--connect-timeout)", e.timeout)
 	}
-	if err != nil {
-		hello, _ := redis.Values(ask("HELLO", 2))
-		for i := 0; i+1 < len(hello); i += 2 {
-			field, _ := redis.String(hello[i], nil)
-			info[field], _ = redis.String(hello[i+1], nil)
-		}
-	}
-	c.Version = cmp.Or(info["valkey_version"], info["redis_version"], info["version"])
-	c.Mode = cmp.Or(info["server_mode"], info["redis_mode"], info["mode"])
-	c.Role = strings.Replace(info["role"], "slave", "replica", 1)
-	c.RunID, c.Eviction = info["run_id"], info["maxmemory_policy"]
-	c.Replicas, _ = strconv.Atoi(info["connected_slaves"])
-	if uptime, err := time.ParseDuration(info["uptime_in_seconds"] + "s"); err == nil {
-		c.Age = measured(uptime)
-	}
-	if info["aof_enabled"] == "1" {
+	return report, err
+}
+
+func (c *checkup) readServer(server *protocol.Server) {
+	c.Version, c.Mode, c.RunID = server.Version, server.Mode, server.RunID
+	c.Role = strings.Replace(server.Role, "slave", "replica", 1)
+	c.Replicas, c.Eviction = server.Replicas, server.EvictionPolicy
+	if server.AppendOnly {
 		c.Persistence = "aof"
 	}
+}
+
+// readWitness takes in the report of a handshake with the guard on.
+func (c *checkup) readWitness(report *node.Report) {
+	if report.Unfit != nil {
+		return
+	}
+	c.Age, c.Witness, c.youthReason = measured(report.Age), new(report.WitnessID != ""), report.Reason
+	if report.Guard > 0 {
+		c.Announced = measured(report.Guard)
+	}
+}
+
+// isAtLeast7 reports whether the server is known to be of version 7.0 or later.
+func (c *checkup) isAtLeast7() bool {
+	major, _, _ := strings.Cut(c.Version, ".")
+	number, _ := strconv.Atoi(major)
+	return number >= 7
 }
 
 func (c *checkup) readPersistence(ask asker) {
@@ -157,53 +192,4 @@ func (c *checkup) readClock(ask asker) {
 	// Only a reading from outside the round trip proves any skew.
 	theirs := time.Unix(clock[0], clock[1]*int64(time.Microsecond))
 	c.Skew = measured((max(theirs.Sub(after), 0) + min(theirs.Sub(before), 0)).Round(time.Millisecond))
-}
-
-// deniedCommands asks a node which of ARGV the user may not run on KEYS[1].
-// Redis looks for keys without checking the arity, so each gets plenty of them.
-const deniedCommands = `
-local denied, key = {}, KEYS[1]
-for _, command in ipairs(ARGV) do
-  local known, allowed = pcall(redis.acl_check_cmd, command, key, key, key, key)
-  if known and not allowed then table.insert(denied, command) end
-end
-return denied`
-
-// readACL compares the user's rights with the library's needs, without using
-// any that write. It comes last, as it leaves the connection subscribed.
-func (c *checkup) readACL(ask asker, user, prefix string) {
-	rules := redlock.ACLRules(prefix)
-	key, sideKey := prefix+"doctor", prefix+"redlock:doctor"
-	var commands []string
-	for _, rule := range rules {
-		if command, ok := strings.CutPrefix(rule, "+"); ok && !slices.Contains([]string{"eval", "publish", "subscribe"}, command) {
-			commands = append(commands, command)
-		}
-	}
-	check := func(key string, commands ...string) ([]string, error) {
-		return redis.Strings(ask("EVAL", redis.Args{deniedCommands, 1, key}.AddFlat(commands)...))
-	}
-	denied, evalErr := check(key, commands...)
-	_, sideErr := check(sideKey)
-	publish, _ := check(sideKey, "publish")
-	_, subscribeErr := ask("SUBSCRIBE", sideKey)
-
-	c.cannotLock = refused(evalErr, "NOPERM") || slices.Contains(denied, "set")
-	var missing []string
-	switch {
-	case refused(errors.Join(evalErr, sideErr), "NOPERM"), refused(subscribeErr, "to run"):
-		// The rest cannot be told, and Redis refuses a pattern for a user who already
-		// has all keys or channels. A selector can be added to any user.
-		missing = []string{"(" + strings.Join(rules, " ") + ")"}
-	case refused(subscribeErr, "NOPERM"):
-		missing = slices.DeleteFunc(rules, func(rule string) bool { return rule[0] != '&' })
-		fallthrough
-	default:
-		for _, command := range append(denied, publish...) {
-			missing = append(missing, "+"+command)
-		}
-	}
-	if len(missing) > 0 {
-		c.ACLFix = fmt.Sprintf("ACL SETUSER %s %s", user, strings.Join(missing, " "))
-	}
 }

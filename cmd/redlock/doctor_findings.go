@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/quorum/quorum/clock"
 )
 
 const (
-	oldestMajorVersion = 7
-	slowRoundTrip      = 100 * time.Millisecond
-	notableSkew        = time.Second
+	slowRoundTrip = 100 * time.Millisecond
+	notableSkew   = time.Second
 )
 
 type severity string
@@ -36,6 +36,13 @@ type finding struct {
 // diagnose judges the nodes for a fleet with the given restart guard.
 func diagnose(nodes []*checkup, guard time.Duration) diagnosis {
 	d := diagnosis{Nodes: nodes, Quorum: majority(len(nodes)), Findings: []finding{}}
+	// A client waits out the longest guard that any node announces.
+	adopted := guard
+	for _, c := range nodes {
+		if guard > 0 && c.Announced != nil {
+			adopted = max(adopted, time.Duration(*c.Announced))
+		}
+	}
 	for i, c := range nodes {
 		c.Health = healthy
 		if d.checkVote(c, nodes[:i]) {
@@ -43,6 +50,7 @@ func diagnose(nodes []*checkup, guard time.Duration) diagnosis {
 		}
 		if c.err == nil {
 			d.checkMemory(c, guard)
+			d.checkAge(c, guard, adopted)
 			d.checkTiming(c, guard)
 		}
 	}
@@ -69,6 +77,8 @@ func (d *diagnosis) add(c *checkup, severity severity, check, problem, fix strin
 	d.Findings[i].Nodes = append(d.Findings[i].Nodes, c.Node)
 }
 
+const prefixHint = " (if the user is limited to a key prefix, give --prefix)"
+
 // checkVote reports whether the node can vote.
 func (d *diagnosis) checkVote(c *checkup, earlier []*checkup) bool {
 	twin := slices.IndexFunc(earlier, func(e *checkup) bool { return e.Node == c.Node || e.RunID != "" && e.RunID == c.RunID })
@@ -77,18 +87,15 @@ func (d *diagnosis) checkVote(c *checkup, earlier []*checkup) bool {
 		d.add(c, hazard, "duplicate", "is the same server as "+earlier[twin].Node, "list each server once")
 	case c.err != nil:
 		d.add(c, hazard, "reachability", c.Error, remedy(c.err))
-	case c.Mode != "" && c.Mode != "standalone":
-		d.add(c, hazard, "mode", "runs in "+c.Mode+" mode, so it does not vote", "list a standalone master in its place")
-	case c.Role == "replica":
-		d.add(c, hazard, "role", "is a replica, so it does not vote", "list an independent master in its place, or make it one: REPLICAOF NO ONE")
+	case c.unfit != nil && c.ACLFix != "" && (c.unfit.Check == "acl" || c.unfit.Check == "info" && c.infoDenied):
+		d.add(c, hazard, "acl", c.unfit.Problem+prefixHint, c.ACLFix)
+	case c.unfit != nil:
+		d.add(c, hazard, c.unfit.Check, c.unfit.Problem, c.unfit.Fix)
 	case c.cannotLock:
-		d.add(c, hazard, "acl", "the user may not take locks (if it is limited to a key prefix, give --prefix)", c.ACLFix)
+		d.add(c, hazard, "acl", "the user may not take locks"+prefixHint, c.ACLFix)
 	default:
 		if c.ACLFix != "" {
 			d.add(c, hazard, "acl", "the user lacks rights that some features need", c.ACLFix)
-		}
-		if major, err := strconv.Atoi(strings.Split(c.Version, ".")[0]); err == nil && major < oldestMajorVersion {
-			d.add(c, hazard, "version", "version "+c.Version+" is not supported", "upgrade to Redis 7.0, Valkey 8.0 or later")
 		}
 		return true
 	}
@@ -99,7 +106,8 @@ func remedy(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case untrusted:
-		return "give the authority's certificate with --tls-ca, and use a name that the node's certificate has"
+		return "give the authority's certificate with --tls-ca, and the name in the node's certificate with --tls-server-name; " +
+			"or accept any certificate, an impostor's too, with --tls-skip-verify"
 	case refused(err, "NOAUTH"), refused(err, "WRONGPASS"), refused(err, "ERR AUTH"):
 		return "correct REDLOCK_USER and REDLOCK_PASSWORD, or the login in the address"
 	case refused(err, ""):
@@ -118,11 +126,23 @@ func (d *diagnosis) checkMemory(c *checkup, guard time.Duration) {
 	}
 	if guard == 0 && c.Persistence != "aof/always" {
 		d.add(c, hazard, "persistence", "the restart guard is off, and the node is not known to fsync every write",
-			"leave the guard on, or CONFIG SET appendonly yes appendfsync always")
+			"leave the guard on, or CONFIG SET appendonly yes, and CONFIG SET appendfsync always")
 	}
-	// INFO's uptime can overstate by a second.
-	if c.Age != nil && guard > 0 && time.Duration(*c.Age)-time.Second <= guard {
-		d.add(c, warning, "age", fmt.Sprintf("has just started, and votes once it is older than the restart guard of %v", guard), "wait")
+}
+
+// checkAge says why a node that is fit does not vote yet.
+func (d *diagnosis) checkAge(c *checkup, guard, adopted time.Duration) {
+	if c.Announced != nil && time.Duration(*c.Announced) >= guard+time.Millisecond {
+		d.add(c, warning, "guard", fmt.Sprintf("a client has announced a longer restart guard, of %v, which all clients with a guard wait out", c.Announced),
+			"give every client the same guard, and this tool too (--restart-guard)")
+	}
+	if guard == 0 || c.Age == nil || time.Duration(*c.Age) >= adopted+clock.DefaultDriftFactor.Drift(adopted) {
+		return
+	}
+	d.add(c, warning, "age", fmt.Sprintf("%s, and votes once it is older than the restart guard of %v", strings.TrimPrefix(c.youthReason, "it "), adopted),
+		"wait; "+skipWarmUp)
+	if !*c.Witness {
+		d.add(c, warning, "witness", "has no witness yet, and after a loss of data its age counts only from when a client writes one", "start a client, or run redlock ready")
 	}
 }
 

@@ -9,20 +9,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gomodule/redigo/redis"
-
 	"github.com/quorum/quorum/internal/testing/testbed"
 )
 
 type finding struct {
-	Severity, Check, Fix string
-	Nodes                []string
+	Severity, Check, Problem, Fix string
+	Nodes                         []string
 }
 
 type diagnosis struct {
 	Survives int
 	Findings []finding
 }
+
+func bulk(text string) string { return fmt.Sprintf("$%d\r\n%s\r\n", len(text), text) }
 
 // newClinic has a restart guard, without which doctor demands persistence.
 func newClinic(t *testing.T) *site {
@@ -50,10 +50,8 @@ func (s *site) wantFinding(d diagnosis, severity, check, node string) finding {
 
 func TestDoctorOnSoundNodes(t *testing.T) {
 	s := newClinic(t)
-	s.redlock(0, "doctor").says("master", "noeviction none", "warning all nodes has just started", "survives 1 more failure").neverSays("hazard")
-	if changes := s.servers[0].Info("rdb_changes_since_last_save"); changes != "0" {
-		t.Errorf("doctor made %s writes", changes)
-	}
+	s.redlock(0, "doctor").says("master", "noeviction", "warning all nodes has just started", "survives 1 more failure").neverSays("hazard")
+	s.redlock(1, "doctor", "--restart-guard", "0").says("noeviction none")
 }
 
 func TestDoctorCountsFailures(t *testing.T) {
@@ -69,7 +67,15 @@ func TestDoctorFindsNodesThatDoNotVote(t *testing.T) {
 	replica := testbed.StartServer(t)
 	replica.Do("REPLICAOF", "127.0.0.1", s.servers[0].Port())
 	testbed.Eventually(t, func() bool { return s.servers[0].Info("connected_slaves") == "1" }, "the replica to attach")
-	shard := testbed.StartServer(t, testbed.Args("--cluster-enabled", "yes", "--cluster-port", fmt.Sprint(testbed.ReservePort(t))))
+	var shard interface{ Addr() string }
+	if testbed.VersionAtLeast(t, 7, 0) {
+		shard = testbed.StartServer(t, testbed.Args("--cluster-enabled", "yes", "--cluster-port", fmt.Sprint(testbed.ReservePort(t))))
+	} else {
+		// An older shard would listen on a second port, which cannot be reserved.
+		proxy := testbed.NewProxy(t, testbed.StartServer(t).Addr())
+		proxy.Always("INFO", testbed.Answer(bulk("redis_mode:cluster\r\n")))
+		shard = proxy
+	}
 	alias := "unix://" + s.servers[1].Socket()
 	s.useNodes(append(s.servers.Addrs(), replica.Addr(), shard.Addr(), alias)...)
 
@@ -91,54 +97,112 @@ func TestDoctorFindsForgetfulNodes(t *testing.T) {
 	d := s.diagnose(1)
 	s.wantFinding(d, "hazard", "eviction", node.Addr())
 	s.wantFinding(d, "hazard", "persistence", node.Addr())
-	s.servers.Do("CONFIG", "SET", "maxmemory-policy", "noeviction", "appendonly", "yes", "appendfsync", "always")
+	for name, value := range map[string]string{"maxmemory-policy": "noeviction", "appendonly": "yes", "appendfsync": "always"} {
+		s.servers.Do("CONFIG", "SET", name, value)
+	}
 	s.redlock(0, "doctor").says("aof/always")
 }
 
-func TestDoctorFindsOldSlowAndSkewedNodes(t *testing.T) {
+func TestDoctorFindsSlowAndSkewedNodes(t *testing.T) {
 	s := newClinic(t)
 	proxies := s.servers.Proxies()
 	s.useNodes(proxies.Addrs()...)
-	bulk := func(text string) string { return fmt.Sprintf("$%d\r\n%s\r\n", len(text), text) }
 	clockAt := func(offset time.Duration) testbed.Action {
 		return testbed.Answer("*2\r\n" + bulk(fmt.Sprint(time.Now().Add(offset).Unix())) + bulk("0"))
 	}
-	proxies[0].Always("INFO", testbed.Answer(bulk("redis_version:6.2.1\r\n")))
 	proxies[1].Always("TIME", clockAt(2*time.Hour))
 	proxies[2].Always("TIME", clockAt(-time.Minute))
 	proxies[2].Delay(testbed.Replies, 110*time.Millisecond)
 
 	d := s.diagnose(1)
-	s.wantFinding(d, "hazard", "version", proxies[0].Addr())
 	s.wantFinding(d, "hazard", "clock", proxies[1].Addr())
 	s.wantFinding(d, "warning", "clock", proxies[2].Addr())
 	s.wantFinding(d, "warning", "round-trip", proxies[2].Addr())
 }
 
-func TestDoctorsACLLineClosesTheGap(t *testing.T) {
-	s := newClinic(t)
-	for i, test := range []struct {
-		rules  string
-		status int
-		added  string
+func TestDoctorNamesTheFlagsForACertificate(t *testing.T) {
+	s := newSite(t, testbed.TLS(testbed.NewCertificates(t)))
+	s.redlock(69, "doctor").says("--tls-ca", "--tls-server-name", "--tls-skip-verify")
+}
+
+func TestDoctorAndRunRefuseTheSameNodes(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		args         []string
+		prepare      func(*site)
+		check, cause string
 	}{
-		{"~* &* +@all -zadd -publish", 1, "+zadd +publish"},
-		{"~app:* +@all -@dangerous", 1, "&app:redlock:* +info"},
-		{"~* &* +@all -set", 69, "+set"},
-		{"~app:d* &* +@all", 1, "(~app:* "},
-		{"~* &* +@all -subscribe", 1, "(~app:* "},
-		{"~other:* +@all", 69, "(~app:* "},
-		{"", 69, "(~app:* "},
+		"EVAL is disabled":   {[]string{"--rename-command", "EVAL", "", "--rename-command", "EVALSHA", ""}, func(*site) {}, "scripts", "refuses scripts"},
+		"a user without GET": {nil, func(s *site) { s.logIn("app", "~* &* +@all -get") }, "acl", "+get"},
+		"CROSSSLOT": {nil, func(s *site) {
+			proxies := s.servers.Proxies()
+			s.useNodes(proxies.Addrs()...)
+			for _, proxy := range proxies {
+				proxy.Intercept(func(command []string) testbed.Action {
+					if strings.HasPrefix(command[0], "EVAL") && command[2] != "0" && command[2] != "1" {
+						return testbed.Answer("-CROSSSLOT Keys in request don't hash to the same slot\r\n")
+					}
+					return testbed.Forward
+				})
+			}
+		}, "mode", "CROSSSLOT"},
 	} {
-		user := fmt.Sprint("user", i)
-		s.servers.Do("ACL", redis.Args{"SETUSER", user, "on", ">hunter2"}.AddFlat(strings.Fields(test.rules))...)
-		s.setenv("REDLOCK_PREFIX=app:", "REDLOCK_USER="+user, "REDLOCK_PASSWORD=hunter2")
-		fix := s.wantFinding(s.diagnose(test.status), "hazard", "acl", s.servers[0].Addr()).Fix
-		if want := "ACL SETUSER " + user + " " + test.added; !strings.HasPrefix(fix, want) {
-			t.Errorf("for %q the fix is %q, want %q", test.rules, fix, want)
-		}
-		s.servers.Do("ACL", redis.Args{}.AddFlat(strings.Fields(fix)[1:])...)
-		s.diagnose(0)
-		s.redlock(0, "run", "--restart-guard", "0", "job", "--", "redlock", "list").says("job held")
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, testbed.Args(test.args...))
+			test.prepare(s)
+			for _, guard := range []string{"0", "1h"} {
+				s.setenv("REDLOCK_RESTART_GUARD=" + guard)
+				d := s.diagnose(69)
+				if !slices.ContainsFunc(d.Findings, func(f finding) bool {
+					return f.Severity == "hazard" && f.Check == test.check && strings.Contains(f.Problem+f.Fix, test.cause)
+				}) {
+					t.Errorf("no hazard about %q in %+v", test.cause, d)
+				}
+				// Without -n or -w, run would wait for ever for nodes that might recover.
+				s.redlock(69, "run", "job", "echo", "RAN").says(test.cause).neverSays("RAN")
+				s.redlock(69, "ready").says(test.cause)
+			}
+			if keys := s.servers[0].Keys(); len(keys) > 0 {
+				t.Errorf("left behind: %q", keys)
+			}
+		})
 	}
+}
+
+func TestDoctorJudgesAgeByTheWitness(t *testing.T) {
+	s := newClinic(t)
+	s.servers.Do("FLUSHALL")
+	s.redlock(0, "doctor").says("master 0s none yet", "may have lost data", "has no witness yet", warmUpHint)
+
+	s.redlock(69, "run", "-n", "--restart-guard", "3h", "job", "true")
+	for _, server := range s.servers {
+		fields := strings.Fields(server.Get("redlock:witness"))
+		fields[1] = fmt.Sprint(time.Now().Add(-2 * time.Hour).UnixMilli())
+		server.Do("SET", "redlock:witness", strings.Join(fields, " "))
+	}
+	s.redlock(0, "doctor").says("master 2h0m", " yes ", "announced a longer restart guard, of 3h0m0s", "older than the restart guard of 3h0m0s").
+		neverSays("none yet", "no witness")
+	s.redlock(0, "doctor", "--restart-guard", "3h").neverSays("announced")
+	s.redlock(1, "doctor", "--restart-guard", "0").says("master 2h0m").neverSays("votes once")
+}
+
+func TestLookingChangesNothing(t *testing.T) {
+	s := newClinic(t)
+	s.servers[0].Do("SET", "job", "theirs", "EX", 3600)
+	s.servers[1].Do("SET", "redlock:fence", 7) // A client that writes would copy it to the others.
+	changes := func() (counts []string) {
+		for _, server := range s.servers {
+			counts = append(counts, server.Info("rdb_changes_since_last_save"))
+		}
+		return counts
+	}
+	before := changes()
+	for _, args := range []string{"status job", "list", "doctor"} {
+		s.redlock(0, strings.Fields(args)...)
+		if after := changes(); !slices.Equal(after, before) {
+			t.Fatalf("%s took the counts of writes from %v to %v", args, before, after)
+		}
+	}
+	// Nor has a node's history stopped being clean, which would cost it a guard.
+	s.redlock(0, "doctor").says("all nodes has just started")
 }

@@ -59,6 +59,7 @@ func exitStatus(err error) int {
 var inFlagTerms = strings.NewReplacer(
 	"redlock: ", "",
 	"context deadline exceeded: ", "",
+	"WithRestartGuard(0), or REDLOCK_RESTART_GUARD=0 for the tool", "setting REDLOCK_RESTART_GUARD=0",
 	"WithRestartGuard", "--restart-guard",
 	"WithNodeTimeout", "--node-timeout",
 	"WithConnectTimeout", "--connect-timeout",

@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 		newListCommand(nodes),
 		newBreakCommand(nodes),
 		newDoctorCommand(nodes),
+		newReadyCommand(nodes),
 		newDemoCommand(nodes),
 		newChaosCommand(),
 	)

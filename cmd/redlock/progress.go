@@ -18,6 +18,8 @@ const (
 	progressDelay    = 300 * time.Millisecond // a shorter wait goes unmentioned
 	progressInterval = time.Second
 	eraseLine        = "\r\x1b[K"
+
+	skipWarmUp = "on a development machine, skip the wait by setting REDLOCK_RESTART_GUARD=0"
 )
 
 // showProgress keeps a line on the terminal that says what the wait is for.
@@ -28,10 +30,14 @@ func showProgress(ctx context.Context, locks *redlock.Coordinator, name string) 
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
-		var shown bool
+		var shown, hinted bool
 		for pause := progressDelay; sleep(ctx, pause); pause = progressInterval {
 			// A background job would erase what the user is typing.
 			if reason := obstacle(ctx, locks, name); ctx.Err() == nil && supervise.InForeground(os.Stderr) {
+				if !hinted && isWarmingUp(locks.Nodes()) {
+					hinted = true
+					fmt.Fprint(os.Stderr, eraseLine, "redlock: the nodes are warming up; ", skipWarmUp, "\n")
+				}
 				columns, _, _ := term.GetSize(int(os.Stderr.Fd()))
 				fmt.Fprint(os.Stderr, eraseLine, truncate(escape("waiting for "+name+": "+reason), columns-1))
 				shown = true
@@ -64,24 +70,8 @@ func obstacle(ctx context.Context, locks *redlock.Coordinator, name string) stri
 	if err == nil && status.State == redlock.StateHeld && len(status.Holders) > 0 {
 		return describeHolders(status.Holders)
 	}
-	nodes := locks.Nodes()
-	var voting int
-	var cause string
-	for _, node := range nodes {
-		switch {
-		case node.State == redlock.NodeVoting:
-			voting++
-		case node.State == redlock.NodeWarmingUp:
-			cause = "the restart guard ends in " + brief(node.WarmingUp)
-		case cause != "":
-		case node.Err != nil:
-			cause = node.Node + ": " + explain(node.Err)
-		default:
-			cause = node.Node + ": " + string(node.State)
-		}
-	}
-	if voting < majority(len(nodes)) {
-		return fmt.Sprintf("%d of %d nodes can vote; %s", voting, len(nodes), cause)
+	if nodes := locks.Nodes(); !canVote(nodes) {
+		return describeShortfall(nodes)
 	}
 	return "others are ahead"
 }

@@ -211,7 +211,7 @@ func BenchmarkRun(b *testing.B) {
 	s := newBareSite(b)
 	s.useNodes(testbed.Start(b, 5).Addrs()...)
 	s.redlock(0, "run", "job", "--", "true") // waits out the restart guard
-	time.Sleep(2 * time.Second)              // a new process has only INFO's rounded uptime to go by
+	time.Sleep(2 * time.Second)              // for the nodes that the first majority did not need
 	for b.Loop() {
 		must(b, s.prepare(binary, "run", "job", "--", "true").cmd.Run())
 	}

@@ -25,7 +25,7 @@ func newStatusCommand(nodes *connection) *cobra.Command {
 	asJSON := addJSONFlag(cmd)
 	watch := cmd.Flags().Bool("watch", false, "show it again every second, until Ctrl-C")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		locks, err := nodes.dial()
+		locks, err := nodes.dial(redlock.WithReadOnly())
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func newListCommand(nodes *connection) *cobra.Command {
 	}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		locks, err := nodes.dial()
+		locks, err := nodes.dial(redlock.WithReadOnly())
 		if err != nil {
 			return err
 		}
