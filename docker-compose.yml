@@ -7,18 +7,10 @@ x-node: &node
   image: ${REDIS_IMAGE:-redis:8}
   # Every other policy evicts locks. The restart guard stands in for persistence.
   command: [redis-server, --maxmemory-policy, noeviction, --save, "", --protected-mode, "no"]
+  volumes: ["./deploy:/deploy:ro"]
   healthcheck:
-    # A node votes once it is older than the default guard: 10 s plus drift,
-    # and a second by which INFO may overstate its uptime.
-    test:
-      - CMD
-      - redis-cli
-      - -e
-      - EVAL
-      - >-
-        local uptime = redis.call('INFO', 'server'):match('uptime_in_seconds:(%d+)')
-        return tonumber(uptime) >= 12 or redis.error_reply('ERR warming up')
-      - "0"
+    # Healthy means that the node can vote, which is 10 s after the first check.
+    test: [CMD, redis-cli, -e, --eval, /deploy/can-vote.lua]
     interval: 2s
     timeout: 2s
     start_period: 15s

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gomodule/redigo/redis"
 	"github.com/ory/dockertest/v3"
 	"github.com/ory/dockertest/v3/docker"
 )
@@ -95,7 +96,7 @@ func (p *Project) findNodes(ctx context.Context) error {
 			return fmt.Errorf("container %s: %w", details.Name, err)
 		}
 		// A volume can give a new container data that is somebody's.
-		if keyspace, err := node.info("keyspace"); err != nil || strings.Contains(keyspace, "keys=") {
+		if keyspace, err := node.keyspaceLessWitness(); err != nil || strings.Contains(keyspace, "keys=") {
 			return fmt.Errorf("container %s: %w", details.Name,
 				cmp.Or(err, errors.New("it starts with data, which the faults would destroy; use a Compose file without its volume")))
 		}
@@ -142,4 +143,16 @@ func (p *Project) Close() error {
 		return fmt.Errorf("removing the Compose project %s: %w", p.Name, err)
 	}
 	return nil
+}
+
+// keyspaceLessWitness is INFO keyspace without a lone witness, which a health
+// check may already have written.
+func (c *Container) keyspaceLessWitness() (string, error) {
+	keyspace, err := c.info("keyspace")
+	if before, after, lone := strings.Cut(keyspace, "db0:keys=1,"); lone {
+		if keys, _ := redis.Strings(c.Do("KEYS", "*")); len(keys) == 1 && strings.HasSuffix(keys[0], "redlock:witness") {
+			return before + after, err
+		}
+	}
+	return keyspace, err
 }
