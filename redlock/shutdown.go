@@ -65,9 +65,12 @@ func (c *Coordinator) beginClosing() {
 		close(c.closing)
 		c.lines.Close()
 	}
-	c.enter()
-	c.leave()
+	if c.busy.Load() == 0 {
+		c.becomeIdle()
+	}
 }
+
+func (c *Coordinator) becomeIdle() { c.idling.Do(func() { close(c.idle) }) }
 
 func (c *Coordinator) isClosing() bool { return c.stage.Load() != stageOpen }
 
@@ -77,7 +80,7 @@ func (c *Coordinator) enter() { c.busy.Add(1) }
 
 func (c *Coordinator) leave() {
 	if c.busy.Add(-1) == 0 && c.isClosing() {
-		c.idling.Do(func() { close(c.idle) })
+		c.becomeIdle()
 	}
 }
 
