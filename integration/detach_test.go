@@ -274,7 +274,7 @@ func TestAHandOverSurvivesANodeThatIsDownAtEitherEnd(t *testing.T) {
 func TestAUsedHandleStaysUsedWhenAMajorityGoesBackToASnapshot(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)
-	guarded := append(steady, redlock.WithRestartGuard(time.Second))
+	guarded := append(steady, redlock.WithRestartGuard(3*time.Second))
 	c := warm(t, servers.Addrs(), guarded...)
 	handle := detachEverywhere(t, c, servers, asWriter)
 	servers.Do("SAVE")

@@ -25,11 +25,11 @@ func eachKindPartitioned(t *testing.T, test func(*testing.T, partition, *redlock
 			t.Parallel()
 			p := partition{servers: testbed.Start(t, 5)}
 			p.toHolder, p.toOperator = p.servers.Proxies(), p.servers.Proxies()
-			p.holder, p.operator = connect(t, p.toHolder.Addrs(), steady...), connect(t, p.toOperator.Addrs(), steady...)
+			// The holder's clock stands still, so it puts nothing back before the test extends it.
+			p.holder = connect(t, p.toHolder.Addrs(), append(steady, redlock.WithClock(newManualClock()))...)
+			p.operator = connect(t, p.toOperator.Addrs(), steady...)
 			lease := take.now(t, p.holder)
 			awaitKey(t, p.servers, "name")
-			// A repair that follows the grant would put back what the test removes.
-			time.Sleep(500 * time.Millisecond)
 			test(t, p, lease)
 		})
 	}
