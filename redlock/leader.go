@@ -45,9 +45,10 @@ func (c *Coordinator) Leader(ctx context.Context, name string) (owner string, er
 	return leader.Owner, err
 }
 
-// leaderPollInterval leaves room for a node timeout within a second. A grant is
-// a plain SET, which publishes nothing, so a watcher has to ask.
-const leaderPollInterval = 400 * time.Millisecond
+// A grant is a plain SET, which publishes nothing, so a watcher has to ask.
+// leaderPollInterval leaves room within a second for a node that falls silent,
+// which takes up to 625 ms to notice under the default node timeout.
+const leaderPollInterval = 300 * time.Millisecond
 
 // WatchLeader yields whoever leads name, and then each change, within a second
 // of it. A zero Holder means that nobody leads. A term of less than half a
