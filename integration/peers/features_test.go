@@ -63,9 +63,17 @@ func BenchmarkFeatures(b *testing.B) {
 		run(fmt.Sprintf("LockAll/names=%d", n), lastOf(1, func(locks *redlock.Coordinator) (*redlock.Lease, error) {
 			return locks.LockAll(context.Background(), names)
 		}), five)
+		run(fmt.Sprintf("Detach+Resume/names=%d", n), handingOver(names), five)
+	}
+	for _, n := range []int{2, 64} {
+		run(fmt.Sprintf("Pass+Fence/callers=%d", n), passing(n), five)
+	}
+	for _, n := range []int{1, 1000} {
+		run(fmt.Sprintf("WatchLeader/idle=%d", n), watching(n, five[0]), five)
 	}
 	for _, n := range []int{10, 10_000} {
 		run(fmt.Sprintf("Queue/waiters=%d", n), queueing(n, five), five)
+		run(fmt.Sprintf("Shutdown/leases=%d", n), shuttingDown(n, five), five)
 	}
 	for _, n := range []int{1000, 1_000_000} {
 		run(fmt.Sprintf("List/keys=%d", n), listing(n, five), five)
