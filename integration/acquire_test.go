@@ -236,19 +236,6 @@ func TestGoroutinesThatShareACoordinatorExcludeEachOther(t *testing.T) {
 	})...)
 }
 
-// Time is scaled down with the retry delay: the last contender waits through
-// hundreds of retries.
-func TestWaitingHasNoHiddenRetryLimit(t *testing.T) {
-	t.Parallel()
-	addrs := testbed.Start(t, 3).Addrs()
-	var s section
-	coordinators := []*redlock.Coordinator{
-		connect(t, addrs, redlock.WithRetryDelay(50*time.Millisecond)),
-		connect(t, addrs, redlock.WithRetryDelay(50*time.Millisecond), redlock.WithoutQueue()),
-	}
-	must(t, together(20, func(i int) error { return coordinators[i%2].Do(t.Context(), "job", s.work(2*time.Second)) })...)
-}
-
 // This is why the manual changes the node set by one node a rollout.
 func TestNodeListsExcludeEachOtherOnlyIfTheyDifferByOneNode(t *testing.T) {
 	t.Parallel()

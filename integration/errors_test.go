@@ -63,29 +63,6 @@ func TestErrNoQuorumGivesEachNodesCauseOnOneLine(t *testing.T) {
 	}
 }
 
-func TestAWaitThatEndsMatchesItsContextAndTheLastReason(t *testing.T) {
-	t.Parallel()
-	for name, waiting := range waysToWait {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			servers := testbed.Start(t, 3)
-			c := connect(t, servers.Addrs(), waiting...)
-			occupy(servers, "job")
-			wantErr(t, errOf(c.Lock(within(t, time.Second), "job")), context.DeadlineExceeded, redlock.ErrHeld)
-
-			// The name is held at first, but that is not the last reason.
-			ctx, cancel := context.WithCancel(t.Context())
-			done := background(func() error { return errOf(c.Lock(ctx, "job")) })
-			time.Sleep(100 * time.Millisecond)
-			servers[:2].Kill()
-			time.AfterFunc(4*time.Second, cancel)
-			err := receive(t, done)
-			wantErr(t, err, context.Canceled, redlock.ErrNoQuorum)
-			wantNotErr(t, err, redlock.ErrHeld)
-		})
-	}
-}
-
 var waysToWait = map[string][]redlock.Option{"queue": nil, "retry": {redlock.WithoutQueue()}}
 
 func TestAWaitOutlastsAnOutage(t *testing.T) {

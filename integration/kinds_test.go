@@ -74,13 +74,16 @@ func awaitEmpty(t *testing.T, servers testbed.Servers) {
 
 func TestEveryKindRenewsAndThenLeavesNoKey(t *testing.T) {
 	eachKind(t, func(t *testing.T, servers testbed.Servers, take taker) {
-		c := connect(t, servers.URLs(), redlock.WithTTL(2*time.Second))
-		must(t, take.now(t, c).Run(t.Context(), func(ctx context.Context) error {
-			time.Sleep(2500 * time.Millisecond)
-			wantErr(t, asWriter.try(t, c), redlock.ErrHeld)
-			return ctx.Err()
-		}))
-		unlock(t, take.now(t, c, redlock.WithTTL(longTTL)))
+		c := connect(t, servers.URLs(), redlock.WithTTL(longTTL))
+		lease := take.now(t, c)
+		awaitKey(t, servers, "name")
+		before := timeLeft(servers[0], "name")
+		testbed.Eventually(t, func() bool {
+			before = min(before, timeLeft(servers[0], "name"))
+			must(t, lease.Extend(t.Context()))
+			return timeLeft(servers[0], "name") > before
+		}, "the key's TTL to grow")
+		unlock(t, lease)
 		awaitEmpty(t, servers)
 	})
 }

@@ -68,7 +68,8 @@ func WithMaxHold(d time.Duration) LockOption { return func(t *terms) { t.maxHold
 // short cron job runs once although hosts start it at different times. Unlock
 // returns at once and leaves the keys to expire. The time is stored with the
 // grant, so it holds although the holder crashes, but not if a majority of the
-// nodes lose their data.
+// nodes lose their data. Allow for the retries of a late host's call, which can
+// take some tenths of a second even with [WithoutWait].
 func WithMinHold(d time.Duration) LockOption { return func(t *terms) { t.minHold = d } }
 
 // WithGracePeriod ends the context of a lease that cannot be renewed that long

@@ -16,6 +16,8 @@ import (
 	"github.com/gomodule/redigo/redis"
 	"github.com/ory/dockertest/v3"
 	"github.com/ory/dockertest/v3/docker"
+
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // ProjectLabel is how Compose marks all that belongs to a project.
@@ -150,7 +152,7 @@ func (p *Project) Close() error {
 func (c *Container) keyspaceLessWitness() (string, error) {
 	keyspace, err := c.info("keyspace")
 	if before, after, lone := strings.Cut(keyspace, "db0:keys=1,"); lone {
-		if keys, _ := redis.Strings(c.Do("KEYS", "*")); len(keys) == 1 && strings.HasSuffix(keys[0], "redlock:witness") {
+		if keys, _ := redis.Strings(c.Do("KEYS", "*")); len(keys) == 1 && protocol.IsWitness(keys[0]) {
 			return before + after, err
 		}
 	}

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/quorum/quorum/internal/protocol"
 )
 
 // Rule is a promise that a run can break.
@@ -212,7 +213,7 @@ func (res *Result) count(hold *Call) {
 func (res *Result) checkCleanup() {
 	for node, keys := range res.run.Keys {
 		for _, key := range keys {
-			if !strings.HasSuffix(key, "redlock:fence") && !strings.HasSuffix(key, "redlock:witness") {
+			if !protocol.NeverExpires(key) {
 				res.violate(Cleanup, fmt.Sprintf("node %d still stores %q", node, key))
 			}
 		}

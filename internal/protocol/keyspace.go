@@ -33,6 +33,14 @@ func (k Keyspace) side() string       { return k.Key(ReservedPrefix) }
 func (k Keyspace) witnessKey() string { return k.side() + "witness" }
 func (k Keyspace) fenceKey() string   { return k.side() + "fence" }
 
+// IsWitness reports whether key is the witness of some keyspace.
+func IsWitness(key string) bool { return strings.HasSuffix(key, Keyspace("").witnessKey()) }
+
+// NeverExpires reports whether key is one of the side keys that stay for good.
+func NeverExpires(key string) bool {
+	return IsWitness(key) || strings.HasSuffix(key, Keyspace("").fenceKey())
+}
+
 // Channel is where the waiter with that id hears from the nodes.
 func (k Keyspace) Channel(waiter string) string { return k.side() + "wake:" + waiter }
 
