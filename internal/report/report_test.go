@@ -86,7 +86,7 @@ func TestTheVerdictComesFirst(t *testing.T) {
 		heading, detail string
 	}{
 		{judge(hold("a", 1, "x", 10, 50, 20)), "Passed", "1 hold on 1 name"},
-		{judge(), "Failed: 1 violation", "nothing was ever granted"},
+		{judge(), "Failed: 1 violation", history.Progress.Title()},
 		{judge(hold("a", 1, "x", 10, 50, 40), hold("b", 1, "x", 20, 60, 30)), "Failed: 1 violation", history.Exclusion.Title()},
 		{judge(hold("a", 1, "x", 10, 50, 90), hold("b", 1, "x", 60, 99, 70)), "Failed: 1 violation", history.Overrun.Advice()},
 		{failed.Check(), "Failed", "exit status 3"},
