@@ -71,6 +71,22 @@ func TestAForcedReleaseStopsAHolderWhoseNameLookedFree(t *testing.T) {
 	})
 }
 
+func TestAForcedReleaseStopsAHolderWhoseOneNodeFailsBeforeItsTombstone(t *testing.T) {
+	eachKindPartitioned(t, func(t *testing.T, p partition, lease *redlock.Lease) {
+		p.toHolder[1].Refuse()
+		p.toOperator[4].Refuse()
+		p.toOperator[0].Intercept(func(command []string) testbed.Action {
+			if isScript(command, "force") {
+				return testbed.Sever
+			}
+			return testbed.Forward
+		})
+		p.servers[1:4].Do("FLUSHALL")
+		forceRelease(t, p.operator, 1)
+		wantStop(t, lease)
+	})
+}
+
 // A node that the holder has not renewed for a while has a copy that expires early.
 func TestEveryTombstoneOutlastsTheHoldersTrust(t *testing.T) {
 	t.Parallel()

@@ -91,7 +91,7 @@ func (c *Coordinator) ForceRelease(ctx context.Context, name string, opts ...Rel
 	pauses := backoff.Backoff{Min: time.Millisecond, Max: c.config.retryDelay}
 	for try := 0; len(targets) > 0; try++ {
 		var failed node.Result
-		if targets, failed, err = c.force(ctx, name, targets, try > 0); err != nil {
+		if targets, failed, err = c.force(ctx, &seen.status, targets, try > 0); err != nil {
 			return nil, err
 		}
 		if len(targets) > 0 && (!failed.Answered() || try == tombstoneTries || !c.sleep(ctx, pauses.Next())) {
@@ -146,8 +146,9 @@ func (f *forcedRelease) plan(seen inspection) (released []Holder, targets []*tar
 // minority would stop it only if it reached one of them. With everywhere, the
 // nodes that lack its key get tombstones too. The first round leaves those
 // alone, so that a holder which has just released does not block its name.
-func (c *Coordinator) force(ctx context.Context, name string, targets []*target, everywhere bool) (rest []*target, failed node.Result, err error) {
-	key := c.config.keyspace.Key(name)
+func (c *Coordinator) force(ctx context.Context, seen *Status, targets []*target, everywhere bool) (rest []*target, failed node.Result, err error) {
+	key := c.config.keyspace.Key(seen.Name)
+	fellSilent := func(reply node.Reply) bool { return reply.Err != nil && seen.Nodes[reply.Node].Err == nil }
 	command := func(i int) protocol.Command {
 		switch t := targets[i]; {
 		case t.remove:
@@ -160,7 +161,8 @@ func (c *Coordinator) force(ctx context.Context, name string, targets []*target,
 	}
 	err = c.askEach(ctx, len(targets), command, func(i int, result node.Result) error {
 		t, quorum := targets[i], result.Quorum()
-		stopped := result.Yes >= quorum || result.No >= quorum && (everywhere || result.Yes == 0)
+		vanished := result.Yes == 0 && !slices.ContainsFunc(result.Replies, fellSilent)
+		stopped := result.Yes >= quorum || result.No >= quorum && (everywhere || vanished)
 		if !result.Answered() || !stopped && !t.dead {
 			rest, failed = append(rest, t), result
 		}
