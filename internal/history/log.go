@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	blockSize = 1 << 20
+	minBlock, maxBlock = 4 << 10, 1 << 20
 	// maxLine has room for the largest LockAll, with every byte escaped.
 	maxLine = 16 << 20
 )
@@ -32,6 +32,7 @@ type Log struct {
 	loading  sync.Mutex // guards the rest
 	failed   error
 	lines    int
+	read     int       // bytes so far, up to maxBlock
 	readings []reading // kept for its memory
 	partial  []byte    // a line whose end is still to come
 }
@@ -115,10 +116,10 @@ func (l *Log) Load(r io.Reader) error {
 
 func (l *Log) load(r io.Reader) error {
 	for {
-		if len(l.partial) == cap(l.partial) {
-			l.partial = slices.Grow(l.partial, blockSize)
-		}
+		// The block grows with the history, so that a short one needs little memory.
+		l.partial = slices.Grow(l.partial, max(minBlock, l.read))
 		n, err := r.Read(l.partial[len(l.partial):cap(l.partial)])
+		l.read = min(l.read+n, maxBlock)
 		block := l.partial[:len(l.partial)+n]
 		end := bytes.LastIndexByte(block, '\n') + 1
 		if err := l.add(block[:end]); err != nil {
