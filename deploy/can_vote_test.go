@@ -29,9 +29,9 @@ type node struct {
 	server *testbed.Server
 }
 
-func newNode(t *testing.T, opts ...testbed.Option) node {
+func newNode(t *testing.T) node {
 	t.Parallel()
-	return node{t, testbed.StartServer(t, opts...)}
+	return node{t, testbed.StartServer(t)}
 }
 
 // probe runs the script as a health check does, and returns what it printed.
