@@ -87,9 +87,10 @@ func lineIn(t *testing.T, state State) *bench {
 	if state != Waiting {
 		b.give(Called{Node: 0}, Called{Node: 1})
 	}
-	if state == Holding {
+	switch state {
+	case Holding:
 		b.give(Granted{1})
-	} else if state == Pausing {
+	case Pausing:
 		b.give(Refused{Caller: 1})
 	}
 	return b

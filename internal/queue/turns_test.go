@@ -24,14 +24,14 @@ func TestNoArrivalExtendsAParty(t *testing.T) {
 }
 
 func TestAGrantOpensItsPartyForAMillisecond(t *testing.T) {
-	granted := func() *bench {
+	granted := func(t *testing.T) *bench {
 		return queuedLine(t, writer(1)).at(50*ms).give(Called{Node: 0}, Called{Node: 1}, Granted{1})
 	}
-	granted().at(51*ms-1).give(writer(2)).expectTicket(2, 5)
-	granted().at(51*ms).give(writer(2)).expectTicket(2, 0)
+	granted(t).at(51*ms-1).give(writer(2)).expectTicket(2, 5)
+	granted(t).at(51*ms).give(writer(2)).expectTicket(2, 0)
 
 	t.Run("only once", func(t *testing.T) {
-		b := granted().give(writer(2), Unlocked{})
+		b := granted(t).give(writer(2), Unlocked{})
 		b.at(55*ms).give(b.answer(yourTurn(5))).expect(Granted{2}, Holding)
 		b.give(writer(3)).expectTicket(3, 0)
 	})
