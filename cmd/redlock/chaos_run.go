@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/internal/history"
 	htmlreport "github.com/quorum/quorum/internal/report"
@@ -144,6 +145,7 @@ func (r *chaosRun) attack(ctx context.Context, cmds []*exec.Cmd) (failure, err e
 			stop()
 		}()
 	}
+	r.awaitFirstCall(running)
 	if err := r.harness.Play(running, r.chosen, r.length.Duration, r.progress); err != nil {
 		return nil, err
 	}
@@ -168,6 +170,18 @@ func (r *chaosRun) attack(ctx context.Context, cmds []*exec.Cmd) (failure, err e
 		return context.Cause(ctx), nil
 	}
 	return failure, nil
+}
+
+// awaitFirstCall holds the faults back, for up to their own length, while the
+// command starts. A service that is slow to start would otherwise miss some.
+func (r *chaosRun) awaitFirstCall(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, r.length.Duration)
+	defer cancel()
+	for backoff.Sleep(ctx.Done(), 20*time.Millisecond) {
+		if log, err := r.harness.Log(); err != nil || log.Len() > 0 {
+			return
+		}
+	}
 }
 
 func (r *chaosRun) progress(text string) {

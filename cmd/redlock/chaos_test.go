@@ -47,6 +47,17 @@ func TestChaosJudgesRunAndEndsAServiceWithTerm(t *testing.T) {
 	await(t, pulse, "the end of the command's descendants")
 }
 
+func TestChaosHoldsItsFaultsBackUntilTheFirstCall(t *testing.T) {
+	script := `sleep 2; echo recording >&2; ` + recording("p", 0, 100, 50) + "sleep 100 & wait"
+	p := newBareSite(t).start(chaosArgs("--faults", "delay", "--", "sh", "-c", script)...)
+	p.awaitProgress("s  delay")
+	if log := p.stderr.String(); !strings.Contains(log[:strings.Index(log, "s  delay")], "recording") {
+		t.Errorf("a fault came before the first call:\n%s", log)
+	}
+	p.signal(syscall.SIGINT)
+	p.wantExit(130)
+}
+
 func TestChaosVerdicts(t *testing.T) {
 	first := recording("p", 0, 100, 50)
 	for name, tc := range map[string]struct {
