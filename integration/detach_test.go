@@ -63,9 +63,9 @@ func awaitOnlyLastingKeys(t *testing.T, servers testbed.Servers) {
 }
 
 // otherProcess is one more coordinator on the fixture's nodes.
-func otherProcess(t *testing.T, f *redlocktest.Fixture, opts ...redlock.Option) *redlock.Coordinator {
+func otherProcess(t *testing.T, f *redlocktest.Fixture) *redlock.Coordinator {
 	t.Helper()
-	c, err := f.Connect(opts...)
+	c, err := f.Connect()
 	must(t, err)
 	return c
 }
@@ -274,7 +274,7 @@ func TestAHandOverSurvivesANodeThatIsDownAtEitherEnd(t *testing.T) {
 func TestAUsedHandleStaysUsedWhenAMajorityGoesBackToASnapshot(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 3)
-	guarded := append(steady, redlock.WithRestartGuard(3*time.Second))
+	guarded := append([]redlock.Option{redlock.WithRestartGuard(3 * time.Second)}, steady...)
 	c := warm(t, servers.Addrs(), guarded...)
 	handle := detachEverywhere(t, c, servers, asWriter)
 	servers.Do("SAVE")

@@ -99,7 +99,8 @@ func TestWatchLeaderEnds(t *testing.T) {
 			t.Fatal("the watch goes on")
 		}
 	}
-	for range c.WatchLeader(t.Context(), "name") {
+	for _, err := range c.WatchLeader(t.Context(), "name") {
+		must(t, err)
 		break
 	}
 	var errs []error
