@@ -151,3 +151,19 @@ func TestNothingIsPassedWithoutTheQueueOrUnderAMinimumHold(t *testing.T) {
 		})
 	}
 }
+
+func TestASlowGrantIsNotPassedToACallerThatItWouldLeaveNoValidity(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, 1)
+	takes(s.proxies[0], s.clock, longTTL*6/10)
+	holder := s.lock(t)
+	s.proxies[0].Heal()
+	next := background(func() *redlock.Lease {
+		lease, _ := s.Lock(t.Context(), "job", redlock.WithGracePeriod(longTTL/2))
+		return lease
+	})
+	awaitWaiters(t, s.Coordinator, "job", 1)
+	inspect(t, s.Coordinator, "job") // by now the line has heard that it is first
+	unlock(t, holder)
+	wantLive(t, receive(t, next))
+}

@@ -226,3 +226,14 @@ func TestDoAndLeadUnderShutdownHandOverAsSoonAsTheirWorkHasUnwound(t *testing.T)
 		})
 	}
 }
+
+func TestShutdownEndsAWaitForTheFirstConnection(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	servers.Pause()
+	c := open(t, servers.Addrs(), redlock.WithConnectTimeout(2*patience))
+	waiting := background(func() error { return errOf(c.Lock(t.Context(), "job")) })
+	time.Sleep(50 * time.Millisecond) // to favour the case in which it already waits
+	must(t, atOnce(t, c.Shutdown))
+	wantErr(t, receive(t, waiting), redlock.ErrClosed)
+}

@@ -227,3 +227,15 @@ func TestAMinimumHoldCountsFromTheGrant(t *testing.T) {
 	unlock(t, lease)
 	awaitNoKey(t, s.servers, "long job")
 }
+
+func TestAnObserverMayUnlockTheLeaseWhoseLossItHearsOf(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, 1, redlock.WithObserver(func(ctx context.Context, event redlock.Event) {
+		if event.Type == redlock.EventLoss {
+			_ = event.Lease.Unlock(ctx)
+		}
+	}))
+	lease := s.lock(t)
+	s.servers.Do("DEL", "job")
+	wantErr(t, atOnce(t, lease.Unlock), redlock.ErrLost)
+}

@@ -11,7 +11,7 @@ import (
 // admit waits until a majority is connected and has room for that many keys. A
 // round's clock starts afterwards, so that waiting here costs no validity.
 func (c *Coordinator) admit(ctx context.Context, class node.Class, keys int) (node.Permit, *refusal) {
-	c.nodes.Await(ctx)
+	c.nodes.Await(ctx, c.closing)
 	if err := c.misconfigured(); err != nil {
 		return node.Permit{}, finalRefusal(err)
 	}

@@ -71,7 +71,7 @@ func (h *hold) detach(ctx context.Context, keep time.Duration, owner string) (st
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
-	c.nodes.Await(ctx)
+	c.nodes.Await(ctx, nil)
 	permit, _ := c.nodes.Admit(ctx, node.HolderWork, len(h.names))
 	handle := &protocol.Handle{ID: uuid.New(), Names: h.names}
 	result := c.nodes.Ask(h.claim.Detach(handle, keep, owner, c.now()), vote.Confirm, permit).Wait(ctx)

@@ -11,7 +11,8 @@ import (
 // call that the event belongs to.
 //
 // The events of a call come on the caller's goroutine, so they come concurrently,
-// and an observer that blocks delays that call. Renewals, losses and changes of
+// and an observer that blocks delays that call. On [EventUnlock] it must not wait
+// for that same Unlock. Renewals, losses and changes of
 // nodes come later, on one goroutine that no lease depends on. While thousands
 // wait for it, renewals and changes of nodes are dropped. A panic is logged.
 type Observer func(ctx context.Context, event Event)

@@ -24,7 +24,8 @@ func (h *hold) pass(root *Lease, now time.Time) bool {
 
 // isPassable keeps a passed hold's validity close to that of a new grant.
 func (h *hold) isPassable(req *request, now time.Time) bool {
-	return !clock.Reached(now, h.granted.Add(min(queue.PassTime, req.terms.trust/10))) && !h.c.isClosing()
+	last := earlier(h.granted.Add(queue.PassTime), h.claim.Made.Add(req.terms.trust/10))
+	return !clock.Reached(now, last) && !h.c.isClosing()
 }
 
 // inherit is attempt for a caller that was passed a hold. Its lease has its own

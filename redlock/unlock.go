@@ -34,10 +34,11 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		// Even a hold that is lost may have keys left, and its work is over now.
 		h.c.nodes.TellAll(h.releaseCommand())
 	case h.pass(l.root(), e.now):
-		l.observeHold(nil)
+		defer l.observeHold(nil)
 	default:
+		// Observers come after the result is set, as one may call Unlock again.
 		err = h.release(ctx)
-		l.observeHold(err)
+		defer l.observeHold(err)
 	}
 	return l.finish(err)
 }
@@ -140,7 +141,7 @@ func (h *hold) release(ctx context.Context) error {
 		ctx = context.WithoutCancel(ctx)
 	}
 	// The release goes out even if ctx ends before it is admitted.
-	c.nodes.Await(ctx)
+	c.nodes.Await(ctx, nil)
 	permit, _ := c.nodes.Admit(ctx, node.HolderWork, h.first.req.weight())
 	result := c.nodes.Ask(h.releaseCommand(), vote.Confirm, permit).Wait(ctx)
 

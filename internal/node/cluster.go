@@ -108,8 +108,8 @@ func (c *Cluster) RoundTrip() time.Duration {
 
 // Await returns at once while a majority answers. Otherwise it gives the other
 // nodes one chance to connect, so that a call neither fails on old news nor
-// spends its lock's validity on handshakes.
-func (c *Cluster) Await(ctx context.Context) {
+// spends its lock's validity on handshakes. It also returns when stop is closed.
+func (c *Cluster) Await(ctx context.Context, stop <-chan struct{}) {
 	if c.Answering() >= c.Quorum() {
 		return
 	}
@@ -139,6 +139,7 @@ func (c *Cluster) Await(ctx context.Context) {
 			continue
 		case <-time.After(patience - time.Since(start)):
 		case <-ctx.Done():
+		case <-stop:
 		case <-c.life.Done():
 		}
 		return
