@@ -84,3 +84,22 @@ func TestANodeThatIsOutOfMemoryStillRenewsAndReleases(t *testing.T) {
 	must(t, lease.Extend(t.Context()), lease.Unlock(t.Context()))
 	awaitNoKey(t, s.servers, "job")
 }
+
+func TestANodeThatStartsToEvictIsAskedAboutItFromThenOn(t *testing.T) {
+	t.Parallel()
+	const grants = 20
+	s := warmStage(t, testbed.Start(t, 1))
+	s.servers.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
+	tap := wiretap(s.proxies[0])
+	asked := func(section string) int {
+		return count(tap.all(), func(command []string) bool { return slices.Equal(command, []string{"INFO", section}) })
+	}
+	testbed.Eventually(t, func() bool { return s.Do(t.Context(), "job", nothing) == nil && asked("memory") > 0 }, "a look at its policy")
+	before := asked("stats")
+	for i := range grants {
+		lock(t, s.Coordinator, strconv.Itoa(i))
+	}
+	if n := asked("stats") - before; n < grants {
+		t.Errorf("it was asked %d times for %d grants", n, grants)
+	}
+}

@@ -109,7 +109,7 @@ func (w *waiter) standInLine(ctx context.Context, r *refusal) (turn, bool) {
 	switch {
 	case w.place == nil:
 	case r.late || r.held && r.blocker != w.blocker:
-		w.leaveLine()
+		_ = w.leaveLine()
 		w.pauses.Min, w.pauses.Max = time.Millisecond, w.c.config.retryDelay
 		if r.late && !w.c.sleep(ctx, w.pauses.Next()) {
 			return turn{}, false

@@ -67,6 +67,9 @@ func (a *age) check(f *protocol.Finding) (announced time.Duration) {
 			a.doubt("its replication id has changed, as it does in a failover")
 		}
 	}
+	if f.Asked&protocol.CheckMemory != 0 {
+		a.server.EvictionPolicy = f.Server.EvictionPolicy
+	}
 	if string(f.Witness) == a.stored {
 		return 0
 	}

@@ -156,6 +156,8 @@ func (l *link) resume(s *session) {
 // replace ends old, if it is still the link's session, and starts next. Either
 // may be nil. What was in flight fails with cause.
 func (l *link) replace(old, next *session, cause error) {
+	// A longer guard must be in force before the session's first vote is judged.
+	guardGrew := next != nil && l.cluster.adoptGuard(next.report.Guard)
 	l.mu.Lock()
 	if l.session != old && next == nil {
 		l.mu.Unlock()
@@ -177,10 +179,10 @@ func (l *link) replace(old, next *session, cause error) {
 	l.mu.Unlock()
 
 	l.abstain(owed, cause)
+	if guardGrew {
+		l.cluster.publish()
+	}
 	if next != nil {
-		if l.cluster.adoptGuard(next.report.Guard) {
-			l.cluster.publish()
-		}
 		l.cluster.shareCounter(next.report.counter)
 	}
 }

@@ -22,7 +22,7 @@ const (
 	// node that can neither evict nor fail over, in case that has changed.
 	fullCheckInterval = 100 * time.Millisecond
 
-	fullCheck = protocol.CheckWitness | protocol.CheckStats | protocol.CheckReplication | protocol.CheckCounter
+	fullCheck = protocol.CheckWitness | protocol.CheckStats | protocol.CheckReplication | protocol.CheckMemory | protocol.CheckCounter
 )
 
 // A session is one connection to a node, with one writer and one reader.

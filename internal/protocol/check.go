@@ -14,6 +14,7 @@ const (
 	CheckWitness Check = 1 << iota
 	CheckStats
 	CheckReplication
+	CheckMemory
 	CheckCounter
 	CheckAlive // any answer will do
 )
@@ -30,6 +31,8 @@ func (c Check) send(conn redis.Conn, k Keyspace) (err error) {
 			err = conn.Send("INFO", "stats")
 		case CheckReplication:
 			err = conn.Send("INFO", "replication")
+		case CheckMemory:
+			err = conn.Send("INFO", "memory")
 		case CheckCounter:
 			err = conn.Send("GET", k.fenceKey())
 		default:

@@ -68,7 +68,7 @@ func readOccupant(stored string, mode Mode, slot int, left int64) Occupant {
 		digest := sha256.Sum256([]byte(value))
 		token.ID = hex.EncodeToString(digest[:8])
 	}
-	return Occupant{Token: token, Foreign: !ours, Broken: broken, Mode: mode, Slot: slot, Left: time.Duration(left) * time.Millisecond, stored: stored}
+	return Occupant{Token: token, Foreign: !ours, Broken: broken, Mode: mode, Slot: slot, Left: duration(left), stored: stored}
 }
 
 // Delete removes the occupant from key, and leaves no tombstone.

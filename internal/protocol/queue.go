@@ -94,7 +94,7 @@ func (r *Reply) Standing() (Standing, bool) {
 	var s Standing
 	var highest, wait, rival int64
 	rest, err := redis.Scan(r.details, &highest, &wait, &s.Foreign, &s.First, &rival)
-	s.Highest, s.Wait, s.Rival, s.Offer = Ticket(highest), time.Duration(max(wait, 1))*time.Millisecond, Ticket(rival), readOffer(rest)
+	s.Highest, s.Wait, s.Rival, s.Offer = Ticket(highest), duration(max(wait, 1)), Ticket(rival), readOffer(rest)
 	return s, err == nil
 }
 

@@ -55,7 +55,7 @@ var (
 	minHoldReleaseScript = load("minhold_release", seatLibs, never)
 
 	waitScript  = load("wait", queueLibs, never).mayRunLate()
-	leaveScript = load("leave", "base call seats slots", never).mayRunLate()
+	leaveScript = load("leave", "base call seats slots", never)
 
 	fenceScript        = load("fence", "base counter", perKey).sharing(2)
 	fenceRestoreScript = load("fence_restore", "base counter", never)

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -83,6 +84,11 @@ func slotText(slot int) string {
 		return ""
 	}
 	return strconv.Itoa(slot)
+}
+
+// duration reads milliseconds. A key's TTL can be longer than a Duration holds.
+func duration(millis int64) time.Duration {
+	return time.Duration(min(max(millis, 0), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // millis rounds d up, so that a key never lasts less than it was meant to.
