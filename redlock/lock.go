@@ -26,7 +26,7 @@ func (c *Coordinator) Do(ctx context.Context, name string, fn func(context.Conte
 // cure returns at once.
 //
 // Callers of one coordinator share a place in that order if they arrive within
-// 10 ms of the first of them, or within 1 ms of their place's grant.
+// 10 ms of the first of them. A few more may join it within 1 ms of its grant.
 //
 // ctx bounds the wait alone: the lease lasts until it is unlocked or lost.
 func (c *Coordinator) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {

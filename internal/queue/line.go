@@ -11,10 +11,11 @@ const (
 	// partyTime is how long after its first caller a party takes in others. No
 	// arrival extends it, or a busy process could keep a name for ever.
 	partyTime = 10 * time.Millisecond
-	// bargeTime is how long the newest party takes in callers once it has been
-	// granted the name. A hand-over between processes costs two round trips, and
-	// this lets short holds share that cost.
-	bargeTime = time.Millisecond
+	// Once the newest party has been granted the name, it takes in more callers for
+	// bargeTime, up to bargesPerCaller for each that it has. A hand-over between
+	// processes costs two round trips, and this lets short holds share that cost.
+	bargeTime       = time.Millisecond
+	bargesPerCaller = 3
 	// PassTime is how long after its grant a token may be passed on, so that what
 	// an operator sees and breaks is still one holder.
 	PassTime = 100 * time.Millisecond
@@ -85,7 +86,9 @@ type party struct {
 	number int
 	closes time.Time
 	ticket protocol.Ticket
-	barged bool
+	// It takes in that many more callers until bargeUntil, which is set once.
+	barges     int
+	bargeUntil time.Time
 }
 
 // An entry is what the nodes are thought to hold for the line.
@@ -196,6 +199,10 @@ func (l *Line) do(action Action) { l.actions = append(l.actions, action) }
 
 func (l *Line) join(now time.Time, e Joined) {
 	isNew := !now.Before(l.party.closes)
+	if isNew && l.party.barges > 0 && now.Before(l.party.bargeUntil) {
+		isNew = false
+		l.party.barges--
+	}
 	if isNew {
 		l.party = party{number: l.party.number + 1, closes: now.Add(partyTime)}
 	}

@@ -117,7 +117,7 @@ func hashLine(l *Line) uint64 {
 			data = binary.AppendVarint(data, int64(number))
 		}
 	}
-	put(int(l.state), l.party.number, int(l.party.ticket), bit(l.party.barged), l.next, int(l.highest), bit(l.trouble != nil),
+	put(int(l.state), l.party.number, int(l.party.ticket), l.party.barges, int(l.party.bargeUntil.UnixMilli()), l.next, int(l.highest), bit(l.trouble != nil),
 		bit(l.entry.stored), int(l.entry.ticket), bit(l.entry.polled), l.turns, bit(l.passing), bit(l.refused), bit(l.passable),
 		int(l.until.UnixMilli()), int(l.party.closes.UnixMilli()), int(l.question.due.UnixMilli()), l.callers.count)
 	for c := range l.callers.inOrder() {

@@ -109,10 +109,8 @@ func (l *Line) granted(now time.Time, c caller) {
 		return
 	}
 	l.until = now.Add(PassTime)
-	if closes := now.Add(bargeTime); c.party == l.party.number && !l.party.barged {
-		if l.party.barged = true; closes.After(l.party.closes) {
-			l.party.closes = closes
-		}
+	if c.party == l.party.number && l.party.bargeUntil.IsZero() {
+		l.party.barges, l.party.bargeUntil = bargesPerCaller*(l.callers.count+1), now.Add(bargeTime)
 	}
 }
 
