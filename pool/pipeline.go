@@ -2,6 +2,7 @@ package pool
 
 import (
 	"net"
+	"time"
 
 	"github.com/gomodule/redigo/redis"
 )
@@ -40,6 +41,17 @@ type corkedConn struct {
 	net.Conn
 	corked bool
 	held   []byte
+
+	hasReadDeadline bool
+}
+
+// SetReadDeadline skips the call by which redigo clears the deadline for each reply.
+func (c *corkedConn) SetReadDeadline(t time.Time) error {
+	if t.IsZero() && !c.hasReadDeadline {
+		return nil
+	}
+	c.hasReadDeadline = !t.IsZero()
+	return c.Conn.SetReadDeadline(t)
 }
 
 func (c *corkedConn) Write(p []byte) (int, error) {

@@ -63,7 +63,9 @@ type Round struct {
 	mu        sync.Mutex
 	result    Result
 	announced bool
-	waiting   chan struct{}
+	// A caller that cannot be cancelled waits on woken, which allocates nothing.
+	woken   sync.Cond
+	waiting chan struct{}
 }
 
 var errOtherSession = errors.New("had no part in the round before")
@@ -109,34 +111,33 @@ func (r *Round) count(reply *Reply) {
 	if before == vote.Pending {
 		r.Permit.Return()
 	}
-	if waiting != nil {
+	if r.woken.Broadcast(); waiting != nil {
 		close(waiting)
 	}
 }
 
 // Wait returns the result once it is certain, or as it stands when ctx ends.
-// Node timeouts bound the wait.
+// Node timeouts bound the wait. One goroutine at a time may call it.
 func (r *Round) Wait(ctx context.Context) Result {
+	done := ctx.Done()
 	r.mu.Lock()
-	if r.announced {
-		defer r.mu.Unlock()
-		return r.snapshot()
-	}
-	if r.waiting == nil {
-		r.waiting = make(chan struct{})
-	}
-	waiting := r.waiting
-	r.mu.Unlock()
-
-	if done := ctx.Done(); done == nil {
-		<-waiting
-	} else {
+	defer r.mu.Unlock()
+	switch {
+	case r.announced:
+	case done == nil:
+		r.woken.L = &r.mu
+		r.woken.Wait()
+	default:
+		waiting := make(chan struct{})
+		r.waiting = waiting
+		r.mu.Unlock()
 		select {
 		case <-waiting:
 		case <-done:
 		}
+		r.mu.Lock()
 	}
-	return r.Result()
+	return r.snapshot()
 }
 
 // Result returns the votes so far, which go on arriving after the outcome.

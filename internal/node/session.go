@@ -15,6 +15,8 @@ import (
 const (
 	// maxBatch bounds how long the first call of a batch waits for the last.
 	maxBatch = 512
+	// maxYields bounds how long a write waits for other goroutines, which may be busy ones.
+	maxYields = 4
 	// idleCheckInterval is how often a node that gets no votes is checked, so
 	// that its guard starts soon after a loss of data.
 	idleCheckInterval = 5 * time.Second
@@ -104,20 +106,20 @@ func (s *session) nextBatch() (b *batch, withdrawn []*Round) {
 	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for yielded := false; ; {
+	for yields, queued := 0, -1; ; {
 		switch {
 		case l.session != s:
 			return nil, nil
 		case len(l.queue) == 0 && !s.checkDue, s.drained != nil:
 			l.work.Wait()
-		case yielded:
+		case len(l.queue) == queued || len(l.queue) >= maxBatch || yields == maxYields:
 			return s.launch()
 		default:
-			// Callers that are ready to run get to join this write.
+			// Callers that are ready to run get to join this write, while more keep coming.
+			yields, queued = yields+1, len(l.queue)
 			l.mu.Unlock()
 			runtime.Gosched()
 			l.mu.Lock()
-			yielded = true
 		}
 	}
 }
