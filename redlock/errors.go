@@ -49,8 +49,15 @@ func gaveUp(ctx context.Context, reason error) error {
 	if reason == nil {
 		return ctx.Err()
 	}
-	return fmt.Errorf("%w: %w", ctx.Err(), reason)
+	return &gaveUpError{ctx.Err(), reason}
 }
+
+// A gaveUpError is put into words only when asked. Under overload, callers give
+// up in such numbers that doing so at once would slow those that are served.
+type gaveUpError struct{ ended, reason error }
+
+func (e *gaveUpError) Error() string   { return e.ended.Error() + ": " + e.reason.Error() }
+func (e *gaveUpError) Unwrap() []error { return []error{e.ended, e.reason} }
 
 // A roundError explains a round node by node. It does so only when asked, as most
 // refusals are never printed.

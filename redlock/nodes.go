@@ -3,6 +3,7 @@ package redlock
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -65,8 +66,13 @@ func (c *Coordinator) Ready(ctx context.Context) error {
 	}
 }
 
+var errNotAsked = fmt.Errorf("%w: the nodes were not asked in time", ErrNoQuorum)
+
 // unreached explains a call that ended before it could ask the nodes.
 func (c *Coordinator) unreached() error {
+	if c.nodes.Answering() >= c.nodes.Quorum() {
+		return errNotAsked
+	}
 	result := node.Result{Tally: vote.Tally{Nodes: c.nodes.Size()}, Outcome: vote.NoQuorum}
 	for i, status := range c.nodes.Statuses() {
 		result.Replies = append(result.Replies, node.Reply{Node: i, Reply: protocol.Reply{Err: status.Err}})

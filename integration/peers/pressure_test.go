@@ -28,7 +28,7 @@ const bystanders = 1000
 // metrics are the results of one row, by unit.
 type metrics map[string]float64
 
-// BenchmarkPressure reports what becomes of leases, on default settings, when
+// BenchmarkPressure reports what becomes of leases, on default settings but for one row, when
 // there are very many of them or the process is overloaded. A row takes one to
 // four TTLs at any -scale.
 func BenchmarkPressure(b *testing.B) {
@@ -56,16 +56,19 @@ func BenchmarkPressure(b *testing.B) {
 	run("flood-RLock-patient", flood{take: reader, callers: 100_000, peakAt: []int{64, 1024}}.run)
 	run("flood-LockAll", flood{take: allOf(redlock.MaxNames), callers: 1000, peakAt: []int{2, 8}}.run)
 	run("busy-processor", busyProcessor)
-	run("hold-Lock", holding(exclusive, 1_000_000))
-	run("hold-RLock", holding(reader, 100_000))
-	run("hold-Acquire", holding(slot, 100_000))
+	run("hold-RLock", holding(reader, 100_000, redlock.DefaultTTL))
+	run("hold-Acquire", holding(slot, 100_000, redlock.DefaultTTL))
+	run("hold-Lock", holding(exclusive, 500_000, redlock.DefaultTTL))
+	// Five servers and their client on two cores cannot renew this many every few
+	// seconds. It comes last, as later clients would adopt its guard.
+	run("hold-Lock-30s", holding(exclusive, 1_000_000, 30*time.Second))
 }
 
-func holding(take taker, leases int) func(testing.TB, testbed.Servers) metrics {
+func holding(take taker, leases int, ttl time.Duration) func(testing.TB, testbed.Servers) metrics {
 	return func(tb testing.TB, servers testbed.Servers) metrics {
-		locks := dial(tb, servers.Addrs())
+		locks := dial(tb, servers.Addrs(), redlock.WithTTL(ttl), redlock.WithRestartGuard(ttl))
 		defer locks.Close()
-		r := holdFor(3*redlock.DefaultTTL, locks, take, scaled(leases))
+		r := holdFor(3*ttl, locks, take, scaled(leases))
 		return metrics{"leases": float64(scaled(leases)), "lost": r[leasesLost], "B/lease": r[bytesPerLease]}
 	}
 }

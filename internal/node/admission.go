@@ -29,6 +29,7 @@ const longestLeeway = 100 * time.Millisecond
 
 type admission struct {
 	budgets [len(budgets)]*semaphore.Weighted
+	waiting atomic.Int64                  // the keys of the new work that waits
 	brake   atomic.Pointer[chan struct{}] // closed when new work may go on
 }
 
@@ -60,27 +61,44 @@ func (c *Cluster) Admit(ctx context.Context, class Class, keys int) (Permit, boo
 	if p, admitted := c.TryAdmit(class, keys); admitted {
 		return p, true
 	}
+	p := Permit{c.admission.budgets[class], int64(keys)}
+	if class != NewWork {
+		if p.budget.Acquire(ctx, p.keys) != nil {
+			return Permit{}, false
+		}
+		return p, true
+	}
+	if !c.awaitRoom(ctx, p) {
+		// The caller asked to wait this long, and would only come straight back.
+		<-ctx.Done()
+		return Permit{}, false
+	}
+	return p, true
+}
+
+// awaitRoom acquires p for new work, unless the caller would give up before it
+// had an answer. Under overload the first in line is always about to do so, and
+// serving such callers would keep the nodes busy and grant nothing.
+func (c *Cluster) awaitRoom(ctx context.Context, p Permit) bool {
 	start := time.Now()
-	if brake := c.admission.brake.Load(); class == NewWork && brake != nil {
+	if brake := c.admission.brake.Load(); brake != nil {
 		select {
 		case <-*brake:
 		case <-ctx.Done():
 		}
 	}
-	p := Permit{c.admission.budgets[class], int64(keys)}
-	if p.budget.Acquire(ctx, p.keys) != nil {
-		return Permit{}, false
-	}
-
-	// Under overload the first in line is always about to give up. Serving it
-	// would keep the nodes busy with answers that come too late, and grant nothing.
+	ahead := c.admission.waiting.Add(p.keys) - p.keys
 	deadline, limited := ctx.Deadline()
-	if class == NewWork && limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
+	// The nodes work off at most one budget in a round trip.
+	hopeless := limited && deadline.Sub(start) < time.Duration(ahead/budgets[NewWork])*c.RoundTrip()
+	admitted := !hopeless && p.budget.Acquire(ctx, p.keys) == nil
+	c.admission.waiting.Add(-p.keys)
+
+	if admitted && limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
 		p.Return()
-		<-ctx.Done()
-		return Permit{}, false
+		return false
 	}
-	return p, true
+	return admitted
 }
 
 // Brake keeps new work waiting while on is set. One goroutine at a time may call it.

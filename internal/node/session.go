@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -143,12 +144,7 @@ func (s *session) launch() (b *batch, withdrawn []*Round) {
 		s.pipeline.Add(&b.wire, c.command, c.alone)
 		b.calls, votes = append(b.calls, c), votes || c.command.Votes
 	}
-	clear(taken)
-	if len(taken) == len(l.queue) {
-		l.queue = l.queue[:0]
-	} else {
-		l.queue = l.queue[len(taken):]
-	}
+	l.queue = slices.Delete(l.queue, 0, len(taken))
 
 	b.sent, b.started, b.tick = l.cluster.config.Clock.Now(), time.Now(), l.watch.ticks
 	if b.check = s.chooseCheck(votes, b.started); len(b.calls) > 0 || b.check != 0 {
