@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/quorum/quorum => ../..
 
 require (
-	github.com/quorum/quorum v0.0.0-20270102120204-2932b5a90fc3
+	github.com/quorum/quorum v0.0.0-20270102124244-bd99ef951d46
 	go.opentelemetry.io/otel v1.27.0
 	go.opentelemetry.io/otel/metric v1.27.0
 	go.opentelemetry.io/otel/sdk v1.27.0
