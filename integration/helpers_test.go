@@ -26,7 +26,7 @@ const patience = 30 * time.Second
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them can run than there are cores.
 	// The command line is parsed later, and overrides this.
-	_ = flag.Set("test.parallel", "24")
+	_ = flag.Set("test.parallel", "16")
 	goleak.VerifyTestMain(m)
 }
 

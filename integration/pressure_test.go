@@ -68,10 +68,9 @@ func TestLeasesThatAreCutOffAllEndInTimeUnderASlowObserver(t *testing.T) {
 }
 
 // A narrow link lets a small flood do what a large one does to a fast link.
-// The floods take turns, so that they leave processor time to other tests.
+// It runs alone, as its goroutines would starve the other tests' renewals.
 func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
 	const ttl, bytesPerSecond = 4 * time.Second, 2_000_000
-	t.Parallel()
 	read := func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
 		return c.RLock(ctx, "flood:"+strconv.Itoa(i))
 	}

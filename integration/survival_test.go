@@ -78,8 +78,9 @@ func wantSurvival(t *testing.T, lease *redlock.Lease) {
 	must(t, context.Cause(lease.Context()))
 }
 
+// It runs alone: a TTL of 2 s leaves a second for the new connections, and the
+// tests beside it can keep the process from the processor for that long.
 func TestALeaseSurvivesTheSilentLossOfAllItsConnections(t *testing.T) {
-	t.Parallel()
 	for name, options := range map[string][]redlock.Option{
 		"a TTL of 2 s":                     {redlock.WithTTL(2 * time.Second)},
 		"a TTL of 3 s with a grace period": {redlock.WithTTL(3 * time.Second), redlock.WithGracePeriod(600 * time.Millisecond)},

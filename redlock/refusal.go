@@ -115,8 +115,11 @@ func (r *refusal) settle(ctx context.Context, req *request) {
 // rivals may all have failed too.
 func (r *refusal) split() bool { return r.held && r.take != nil && r.take.Result().Yes > 0 }
 
-// broken reports whether the attempt lost a reply with its connection.
-func (r *refusal) broken() bool { return !r.held && errors.Is(r.err, node.ErrBroken) }
+// broken reports whether the attempt lost a reply with its connection, or has
+// just found its connections silent. New ones may well work.
+func (r *refusal) broken(nodeTimeout time.Duration) bool {
+	return !r.held && !r.late && (r.took > nodeTimeout/2 && r.warmUp == 0 || errors.Is(r.err, node.ErrBroken))
+}
 
 // hopeless reports whether a wait under ctx cannot outlast the refusal.
 func (r *refusal) hopeless(ctx context.Context) bool {

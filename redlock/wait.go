@@ -83,7 +83,7 @@ func (w *waiter) hasCollided(r *refusal) bool {
 	}
 	return len(r.slots) > 0 && w.guesses < slotRetries ||
 		(r.split() || r.held && w.req.handle != nil) && w.splits < splitRetries ||
-		r.broken() && w.splits == 0
+		r.broken(w.c.config.nodeTimeout) && w.splits == 0
 }
 
 func (w *waiter) retry(ctx context.Context, r *refusal) (turn, bool) {
@@ -95,8 +95,11 @@ func (w *waiter) retry(ctx context.Context, r *refusal) (turn, bool) {
 			return next, true
 		}
 	}
+	if w.splits++; !r.held {
+		// The next attempt waits for the new connections by itself.
+		return next, true
+	}
 	// Rivals drift apart only by pauses that are long beside an attempt.
-	w.splits++
 	w.pauses.Min, w.pauses.Max = 2*r.took+time.Millisecond, max(w.c.config.retryDelay, 8*r.took)
 	return next, w.c.sleep(ctx, w.pauses.Next())
 }

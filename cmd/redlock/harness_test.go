@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -40,6 +41,8 @@ func TestMain(m *testing.M) {
 	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building the tool: %v\n%s", err, out))
 	}
+	// These tests mostly wait, so more of them can run than there are cores.
+	_ = flag.Set("test.parallel", "4")
 	m.Run()
 }
 

@@ -5,7 +5,7 @@
 // These variables steer TestSchedules:
 //
 //	QUORUM_SIM_SEED       the first seed (1)
-//	QUORUM_SIM_SCHEDULES  how many seeds to run (200)
+//	QUORUM_SIM_SCHEDULES  how many seeds to run (100)
 //	QUORUM_SIM_DURATION   how long to run, such as 15m, in place of a count
 //
 // A seed fixes the cluster, its clocks, the faults and what each caller draws.

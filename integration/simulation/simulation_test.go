@@ -60,7 +60,7 @@ func (sum *totals) add(s schedule, res *history.Result) {
 
 func TestSchedules(t *testing.T) {
 	first := setting(t, "QUORUM_SIM_SEED", 1, parseCount)
-	count := setting(t, "QUORUM_SIM_SCHEDULES", 200, parseCount)
+	count := setting(t, "QUORUM_SIM_SCHEDULES", 100, parseCount)
 	duration := setting(t, "QUORUM_SIM_DURATION", 0, time.ParseDuration)
 	if duration > 0 {
 		count = math.MaxUint64

@@ -24,7 +24,8 @@ func (w *reader) fields(section ...any) map[string]string {
 	fields := map[string]string{}
 	for line := range strings.SplitSeq(text, "\r\n") {
 		if name, value, ok := strings.Cut(line, ":"); ok {
-			fields[name] = value
+			// Valkey has its own name for one field.
+			fields[strings.Replace(name, "server_mode", "redis_mode", 1)] = value
 		}
 	}
 	return fields
