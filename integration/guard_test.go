@@ -26,9 +26,9 @@ func guardedStage(t *testing.T, servers testbed.Servers, opts ...redlock.Option)
 	return s
 }
 
-func warmStage(t *testing.T, servers testbed.Servers, opts ...redlock.Option) stage {
+func warmStage(t *testing.T, servers testbed.Servers) stage {
 	t.Helper()
-	s := guardedStage(t, servers, opts...)
+	s := guardedStage(t, servers)
 	s.clock.advance(votingAge)
 	return s
 }

@@ -51,8 +51,8 @@ func TestChaosHoldsItsFaultsBackUntilTheFirstCall(t *testing.T) {
 	script := `sleep 2; echo recording >&2; ` + recording("p", 0, 100, 50) + "sleep 100 & wait"
 	p := newBareSite(t).start(chaosArgs("--faults", "delay", "--", "sh", "-c", script)...)
 	p.awaitProgress("s  delay")
-	if log := p.stderr.String(); !strings.Contains(log[:strings.Index(log, "s  delay")], "recording") {
-		t.Errorf("a fault came before the first call:\n%s", log)
+	if before, _, _ := strings.Cut(p.stderr.String(), "s  delay"); !strings.Contains(before, "recording") {
+		t.Errorf("a fault came before the first call, after:\n%s", before)
 	}
 	p.signal(syscall.SIGINT)
 	p.wantExit(130)
