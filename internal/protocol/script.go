@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"embed"
 	"strings"
 
@@ -77,30 +78,37 @@ var (
 //go:embed lua
 var files embed.FS
 
-// load joins the script to the files of lua/lib that it needs. It drops comments
-// and indentation, which a node would otherwise hash at every call. The first
-// line names the script for whoever reads MONITOR or the slow log.
+// load joins the script to the files of lua/lib that it needs. The first line
+// names the script for whoever reads MONITOR or the slow log.
 func load(name, libs string, merges merging) *script {
-	var source strings.Builder
-	source.WriteString("-- redlock " + name + "\n")
-	add := func(path string) {
-		text, err := files.ReadFile(path)
-		if err != nil {
-			panic(err)
-		}
-		for line := range strings.Lines(string(text)) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "--") {
-				source.WriteString(line + "\n")
-			}
-		}
-	}
+	parts := []string{"-- redlock " + name + "\n"}
 	for lib := range strings.FieldsSeq(libs) {
-		add("lua/lib/" + lib + ".lua")
+		if libraries[lib] == "" {
+			libraries[lib] = read("lib/" + lib)
+		}
+		parts = append(parts, libraries[lib])
 	}
-	add("lua/" + name + ".lua")
-	s := &script{name: name, source: source.String(), merges: merges}
+	s := &script{name: name, source: strings.Join(append(parts, read(name)), ""), merges: merges}
 	names[s.source] = name
 	return s
+}
+
+// libraries spares each start of a program from reading them for every script.
+var libraries = map[string]string{}
+
+// read drops comments and indentation, which a node would otherwise hash at every call.
+func read(name string) string {
+	text, err := files.ReadFile("lua/" + name + ".lua")
+	if err != nil {
+		panic(err)
+	}
+	code := text[:0]
+	for line := range bytes.Lines(text) {
+		if trimmed := bytes.TrimLeft(line, " "); len(trimmed) > 1 && !bytes.HasPrefix(trimmed, []byte("--")) {
+			code = append(code, trimmed...)
+		}
+	}
+	return string(code)
 }
 
 func (s *script) mayRunLate() *script {
