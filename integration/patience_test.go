@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gomodule/redigo/redis"
+
 	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/redlocktest"
 )
@@ -61,4 +63,44 @@ func TestEveryKindOutlivesItsTTLByRenewal(t *testing.T) {
 			}))
 		})
 	}
+}
+
+// reserving returns once a LockAll of a and b has reserved a for longer than its
+// TTL, while another holder has b.
+func reserving(t *testing.T, ttl time.Duration) (locks *redlocktest.Fixture, waiter *redlock.Coordinator) {
+	t.Helper()
+	locks = redlocktest.New(t, redlock.WithTTL(ttl))
+	waiter, err := locks.Connect()
+	must(t, err)
+	b := lock(t, locks.Coordinator, "b")
+	go func() { _, _ = waiter.LockAll(t.Context(), []string{"a", "b"}) }()
+	time.Sleep(ttl)
+	a := lock(t, locks.Coordinator, "a")
+	unlock(t, b)
+	time.Sleep(5 * ttl)
+	lock(t, locks.Coordinator, "b")
+	unlock(t, a)
+	time.Sleep(2 * ttl)
+	wantErr(t, errOf(locks.TryLock(t.Context(), "a")), redlock.ErrHeld)
+	return locks, waiter
+}
+
+func TestAReservationEndsWithItsCoordinator(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		locks, waiter := reserving(t, time.Second)
+		must(t, waiter.Close(), errOf(locks.TryLock(t.Context(), "a")))
+	})
+}
+
+func TestAReservationThatCannotBeCancelledLapsesWithinATTL(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		locks, _ := reserving(t, time.Second)
+		conn := locks.Pools()[0].Get()
+		defer conn.Close()
+		if left, err := redis.Int(conn.Do("PTTL", "a")); err != nil || left <= 0 || left > 1000 {
+			t.Errorf("the marker has %d ms left (%v)", left, err)
+		}
+	})
 }

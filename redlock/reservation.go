@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"context"
 	"time"
 
 	"github.com/quorum/quorum/internal/protocol"
@@ -33,4 +34,42 @@ func (r *reservation) next(now time.Time) (id string, left time.Duration) {
 		r.since, r.until = now, now.Add(min(max(2*now.Sub(r.since), protocol.MarkerLife), longestReservation))
 	}
 	return r.id, r.until.Sub(now)
+}
+
+// markerLife is how long the markers of a reservation with that much time left
+// are made to last. If its caller crashes, the names are so free within a TTL.
+func (w *waiter) markerLife(left time.Duration) time.Duration {
+	return min(left, max(w.req.terms.ttl, protocol.MarkerLife), maxQueueLife)
+}
+
+// reserve lets a turn leave a reservation if it is refused. From then on, a
+// coordinator that closes waits for the caller to cancel it.
+func (w *waiter) reserve(t *protocol.Turn) {
+	hadOne := w.reservation.id != ""
+	id, left := w.reservation.next(time.Now())
+	if t.Reservation, t.ReserveFor = id, w.markerLife(left); id != "" && !hadOne {
+		w.c.enter()
+	}
+}
+
+func (w *waiter) awaitKeepingReservation(ctx context.Context) (turn, bool) {
+	for life := w.markerLife(longestReservation); time.Now().Before(w.reservation.until); {
+		spell, cancel := context.WithTimeout(ctx, life/renewalsPerTrust)
+		t, ok := w.place.Await(spell)
+		if cancel(); ok || ctx.Err() != nil || w.c.isClosing() {
+			return t, ok
+		}
+		keys := w.c.config.keyspace.Keys(w.req.names[:w.blocker])
+		if left := time.Until(w.reservation.until); left > 0 && len(keys) > 0 {
+			w.c.nodes.TellAll(protocol.KeepReservation(w.reservation.id, keys, w.markerLife(left)))
+		}
+	}
+	return w.place.Await(ctx)
+}
+
+func (w *waiter) cancelReservation() {
+	if id := w.reservation.id; id != "" {
+		w.c.nodes.TellAll(protocol.Leave(id, w.c.config.keyspace.Keys(w.req.names)...))
+		w.c.leave()
+	}
 }

@@ -130,14 +130,14 @@ func (w *waiter) standInLine(ctx context.Context, r *refusal) (turn, bool) {
 }
 
 func (w *waiter) await(ctx context.Context) (turn, bool) {
-	t, ok := w.place.Await(ctx)
+	t, ok := w.awaitKeepingReservation(ctx)
 	if !ok {
 		if trouble := w.leaveLine(); trouble != nil {
 			w.last = &refusal{err: trouble}
 		}
 	} else if t.Queued != nil && len(w.req.names) > 1 {
 		t.Queued.Index = w.blocker
-		t.Queued.Reservation, t.Queued.ReserveFor = w.reservation.next(time.Now())
+		w.reserve(t.Queued)
 	}
 	return t, ok
 }
@@ -167,12 +167,6 @@ func (w *waiter) giveUp() error {
 		return held(w.req.names[0])
 	}
 	return w.last.err
-}
-
-func (w *waiter) cancelReservation() {
-	if id := w.reservation.id; id != "" {
-		w.c.nodes.TellAll(protocol.Leave(id, w.c.config.keyspace.Keys(w.req.names)...))
-	}
 }
 
 func held(name string) error { return fmt.Errorf("%w: %q", ErrHeld, name) }

@@ -140,7 +140,7 @@ func (r *run) finish() *history.Result {
 	for _, c := range r.seats {
 		c.stop()
 	}
-	time.Sleep(max(r.longestTTL, shortestQueueEntry) + r.TTL)
+	time.Sleep(max(r.longestTTL, r.Guard, shortestQueueEntry) + r.TTL)
 	keys := make([][]string, nodeCount)
 	for node := range keys {
 		var err error

@@ -78,8 +78,8 @@ func (w *world) play() *history.Run {
 	}
 	w.running.Wait()
 
-	// The note of a minimum hold lasts for a TTL beyond that hold.
-	time.Sleep(max(w.longTTL+w.pace, w.queueLife()) + 2*w.latency)
+	// The note of a minimum hold lasts for a TTL beyond that hold, and a tombstone for a guard.
+	time.Sleep(max(w.longTTL+w.pace, w.guard, w.queueLife()) + 2*w.latency)
 	w.tellOfLasting()
 	run := &history.Run{
 		Seed: w.seed, Nodes: len(w.nodes), TTL: w.longTTL, Guard: w.guard,

@@ -71,7 +71,7 @@ type reservation struct {
 }
 
 // reserved lists the reservations of each name. One that a fault keeps its caller
-// from cancelling lasts for up to twice the wait.
+// from cancelling lasts for up to a TTL more.
 func (res *Result) reserved() map[string][]reservation {
 	reserved := map[string][]reservation{}
 	for i := range res.run.Calls {
@@ -81,7 +81,7 @@ func (res *Result) reserved() map[string][]reservation {
 		}
 		wait := res.wait(c)
 		if slices.ContainsFunc(res.run.Faults, func(f Fault) bool { return !f.From.After(wait.to) && !f.To.Before(wait.from) }) {
-			wait.to = wait.to.Add(2 * wait.to.Sub(wait.from))
+			wait.to = wait.to.Add(res.run.TTL)
 		}
 		for _, name := range c.Names {
 			reserved[name] = append(reserved[name], reservation{c.Names, wait})
@@ -108,7 +108,7 @@ func (res *Result) taken(d demand) []span {
 		shares := d.kind != Exclusive && c.Kind == d.kind && c.Parent == ID{}
 		switch {
 		case c.Kind == Break:
-			full = append(full, span{c.Asked, later(c.Asked, c.Ended).Add(res.run.TTL)})
+			full = append(full, span{c.Asked, later(c.Asked, c.Ended).Add(max(res.run.TTL, res.run.Guard))})
 		case shares && c.held():
 			seats = append(seats, res.occupied(c))
 		case c.held():

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +97,12 @@ func (r *Reply) Standing() (Standing, bool) {
 	rest, err := redis.Scan(r.details, &highest, &wait, &s.Foreign, &s.First, &rival)
 	s.Highest, s.Wait, s.Rival, s.Offer = Ticket(highest), duration(max(wait, 1)), Ticket(rival), readOffer(rest)
 	return s, err == nil
+}
+
+// KeepReservation makes the markers of the reservation with that id last for d.
+func KeepReservation(id string, keys []string, d time.Duration) Command {
+	args := slices.Repeat([]any{markerPrefix + "0:" + id, millis(d)}, len(keys))
+	return Command{script: renewScript, keys: box(keys), args: args}
 }
 
 // Leave takes the waiter or the reservation with that id off the keys.
