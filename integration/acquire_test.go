@@ -266,12 +266,14 @@ func TestReleasesNeedNoEVALSHA(t *testing.T) {
 	t.Parallel()
 	servers := testbed.Start(t, 1)
 	servers.Do("ACL", "SETUSER", "default", "-evalsha")
-	c := connect(t, servers.Addrs(), redlock.WithTTL(longTTL))
+	proxies := servers.Proxies()
+	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL))
+	refusals := tally(proxies[0], func(command []string) bool { return command[0] == "EVALSHA" })
 	for range 5 {
 		unlock(t, lock(t, c, "job"))
 	}
-	if refusals := servers[0].Info("errorstat_NOPERM"); refusals != "count=1" {
-		t.Errorf("refusals: %q, want one", refusals)
+	if n := refusals.Load(); n != 1 {
+		t.Errorf("it tried EVALSHA %d times, want once", n)
 	}
 }
 

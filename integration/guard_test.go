@@ -183,6 +183,9 @@ func TestServersThatSwapAddressesAreNoDuplicates(t *testing.T) {
 
 func TestReplicasAndClusterNodesDoNotVote(t *testing.T) {
 	t.Parallel()
+	if !testbed.VersionAtLeast(t, 7, 0) {
+		t.Skip("an older shard listens on a second port, which cannot be reserved")
+	}
 	for _, rule := range []string{"+info", "-info"} {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()

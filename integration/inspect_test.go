@@ -177,7 +177,8 @@ func TestStoredFormatOneIsRead(t *testing.T) {
 	servers := testbed.Start(t, 1)
 	expiry := time.Now().Add(longTTL).UnixMilli()
 	for name, value := range map[string]string{"lock": token, "broken": "q1broken:" + token, "read": "q1readers", "slots": "q1semaphore:4", "marked": "q1next:7:abc"} {
-		servers.Do("SET", name, value, "PXAT", expiry)
+		servers.Do("SET", name, value)
+		servers.Do("PEXPIREAT", name, expiry)
 	}
 	servers.Do("ZADD", "redlock:holders:read", expiry, token)
 	servers.Do("ZADD", "redlock:holders:slots", expiry, 2, 0, 3)

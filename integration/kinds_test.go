@@ -162,7 +162,7 @@ func TestEveryKindKeepsItsMinimumHold(t *testing.T) {
 func TestEveryKindWorksUnderTheStatedACLRules(t *testing.T) {
 	eachKind(t, func(t *testing.T, servers testbed.Servers, take taker) {
 		rules := []any{"SETUSER", "app", "on", ">secret"}
-		for _, rule := range redlock.ACLRules("app[1]:") {
+		for _, rule := range testbed.KnownRules(t, redlock.ACLRules("app[1]:")) {
 			rules = append(rules, rule)
 		}
 		servers.Do("ACL", rules...)

@@ -46,13 +46,15 @@ func Password(password string) Option { return Args("--requirepass", password) }
 // Rules for channels are left out on Redis 6.0, where all users have them all.
 func User(name, password string, rules ...string) Option {
 	return func(s *Server) {
-		s.args = append(s.args, "--user", name, "on", ">"+password)
-		for _, rule := range rules {
-			if !strings.HasPrefix(rule, "&") || VersionAtLeast(s.tb, 6, 2) {
-				s.args = append(s.args, rule)
-			}
-		}
+		s.args = slices.Concat(s.args, []string{"--user", name, "on", ">" + password}, KnownRules(s.tb, rules))
 	}
+}
+
+// KnownRules leaves out the ACL rules for channels where the server has none.
+func KnownRules(tb testing.TB, rules []string) []string {
+	return slices.DeleteFunc(slices.Clone(rules), func(rule string) bool {
+		return (rule == "resetchannels" || strings.HasPrefix(rule, "&")) && !VersionAtLeast(tb, 6, 2)
+	})
 }
 
 // TLS makes the server's port speak TLS only. Add
