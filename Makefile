@@ -1,5 +1,5 @@
 # make soak SCHEDULES=500 DURATION=1m
-SCHEDULES ?= 10000
+SCHEDULES ?= 20000
 DURATION  ?= 15m
 
 VERSION   ?= $(shell git describe --tags --always --dirty)

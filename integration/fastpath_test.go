@@ -88,7 +88,7 @@ func TestOneBadKeyDoesNotFailItsNeighbours(t *testing.T) {
 
 func TestBatchingKeepsTheOrderOfCommandsForOneName(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, 3, patient)
+	s := newStage(t, 3, patient, redlock.WithConnectTimeout(2*patience))
 	// The others set the pace, so this node gets many cycles of one name in a batch.
 	s.proxies[0].Hold(testbed.Replies)
 	s.proxies[0].Reset()

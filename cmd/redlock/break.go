@@ -27,7 +27,7 @@ func newBreakCommand(nodes *connection) *cobra.Command {
 		Long: `Take a lock away from its holder.
 
 It shows the holder and asks. The holder learns of it at its next renewal, and a
-tombstone blocks the name until it must have stopped: one TTL at most.`,
+tombstone blocks the name until it must have stopped: one TTL or restart guard at most.`,
 		Example: `  redlock break backup
   redlock break --yes --now --owner worker-7 backup`,
 		Args: takes(1, 1),

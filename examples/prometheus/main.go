@@ -1,6 +1,6 @@
 // Command prometheus takes a lock in a loop and serves the metrics of doing so.
 //
-//	go run -C examples ./prometheus 127.0.0.1:7001 127.0.0.1:7002 127.0.0.1:7003
+//	go run -C examples ./prometheus 127.0.0.1:6381 127.0.0.1:6382 127.0.0.1:6383
 //	curl http://127.0.0.1:9464/metrics
 package main
 
