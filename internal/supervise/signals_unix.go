@@ -41,7 +41,8 @@ func (j *job) relay(s syscall.Signal) {
 // stopped makes the command's stop look to the shell like that of its own job.
 func (j *job) stopped(by syscall.Signal) {
 	if by == syscall.SIGTTIN || by == syscall.SIGTTOU {
-		if j.tty.wanted = true; j.tty.isOurs() {
+		// Continuing the command would cancel a Ctrl-Z that is on its way to it.
+		if j.tty.wanted = true; j.tty.isOurs() && !j.relayedStop {
 			j.resume()
 			return
 		}
