@@ -103,7 +103,9 @@ func TestCtrlCLeavesAScriptsLoop(t *testing.T) {
 func TestCtrlZSuspendsAndFgResumes(t *testing.T) {
 	s := newSite(t)
 	c := s.shell()
-	run := `redlock run --ttl 1h job -- sh -c 'echo "$0"; ` + answer + `' $((6 * 7))`
+	// stty borrows the terminal first. While a command is stopped for that, the
+	// kernel discards a Ctrl-Z together with the stop.
+	run := `redlock run --ttl 1h job -- sh -c 'stty echo </dev/tty; echo "$0"; ` + answer + `' $((6 * 7))`
 	must(t, os.WriteFile(s.path("script"), []byte(run+"; exit"), 0o600))
 	for _, line := range []string{run, "sh script", run + " | cat"} {
 		c.press(line+"\n", "42")

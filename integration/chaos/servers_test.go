@@ -21,12 +21,16 @@ func (r *run) serverFault(name string, effect history.Effect, inject func(*testb
 
 // refusals are named after the first word of the error that they cause.
 func (r *run) refusals() []chaos.Fault {
-	return []chaos.Fault{
+	faults := []chaos.Fault{
 		r.serverFault("OOM", history.Unreachable, exhaustMemory),
 		r.serverFault("READONLY", history.Forgetful, r.demote),
-		r.serverFault("LOADING", history.Unreachable, r.reloadSlowly),
 		r.serverFault("BUSY", history.Unreachable, r.runEndlessScript),
 	}
+	// An older server cannot be made to answer while it loads so little data.
+	if testbed.VersionAtLeast(r.t, 7, 0) {
+		faults = append(faults, r.serverFault("LOADING", history.Unreachable, r.reloadSlowly))
+	}
+	return faults
 }
 
 // allowEviction sets the policy that managed services ship, and returns the
@@ -58,7 +62,9 @@ func (r *run) demote(s *testbed.Server) func() {
 // it is healed. The filler is in another database than the locks.
 func (r *run) reloadSlowly(s *testbed.Server) func() {
 	s.Do("EVAL", "redis.call('SELECT', 1) for i = 1, 2000 do redis.call('SET', i, string.rep('x', 512)) end", 0)
-	s.Do("CONFIG", "SET", "rdbcompression", "no", "loading-process-events-interval-bytes", 1024, "key-load-delay", 20_000)
+	s.Do("CONFIG", "SET", "rdbcompression", "no")
+	s.Do("CONFIG", "SET", "loading-process-events-interval-bytes", 1024)
+	s.Do("CONFIG", "SET", "key-load-delay", 20_000)
 	finished := r.occupy(s, "DEBUG", "RELOAD")
 	return func() {
 		s.Do("CONFIG", "SET", "key-load-delay", 0)
@@ -68,12 +74,12 @@ func (r *run) reloadSlowly(s *testbed.Server) func() {
 }
 
 func (r *run) runEndlessScript(s *testbed.Server) func() {
-	s.Do("CONFIG", "SET", "busy-reply-threshold", 10)
+	s.Do("CONFIG", "SET", "lua-time-limit", 10)
 	finished := r.occupy(s, "EVAL", "while true do end", 0)
 	return func() {
 		s.Do("SCRIPT", "KILL")
 		<-finished
-		s.Do("CONFIG", "SET", "busy-reply-threshold", 5000)
+		s.Do("CONFIG", "SET", "lua-time-limit", 5000)
 	}
 }
 

@@ -87,16 +87,13 @@ func (c *client) run(locks *redlock.Coordinator) {
 	calling, stop := context.WithCancel(context.Background())
 	open, closeLocks := context.WithCancel(context.Background())
 	c.stop, c.close = stop, closeLocks
-	// Only one goroutine calls Close. A second would wait on a mutex, and that
-	// stops the bubble's clock.
 	w.running.Go(func() {
 		<-open.Done()
 		if !c.graceful.Load() {
 			locks.Close()
 			return
 		}
-		// Some work takes longer than this to unlock.
-		ctx, cancel := context.WithTimeout(context.Background(), w.pace/2)
+		ctx, cancel := context.WithTimeout(context.Background(), w.shutdownTime())
 		defer cancel()
 		_ = locks.Shutdown(ctx)
 	})

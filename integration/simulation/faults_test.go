@@ -234,6 +234,12 @@ func (w *world) tell(f fault, client string) {
 		told.What += " and statistics reset"
 	}
 	w.told = append(w.told, told)
+	if f.kind == shutdown {
+		// It goes on renewing for work that has not unlocked, until its context ends.
+		told.What, told.From = "shutdown gives up", told.From.Add(w.shutdownTime())
+		told.To = told.From
+		w.told = append(w.told, told)
+	}
 }
 
 // tellOfLasting notes the faults that end no client. One on a host hits every

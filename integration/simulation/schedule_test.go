@@ -218,6 +218,9 @@ func (s *schedule) nodeTimeout() (longest time.Duration) {
 	return longest
 }
 
+// shutdownTime is less than some work takes to unlock.
+func (s *schedule) shutdownTime() time.Duration { return s.pace / 2 }
+
 // queueLife is how long the entry of a waiter lasts unless it is refreshed.
 func (s *schedule) queueLife() time.Duration {
 	return min(max(s.longTTL, 1500*time.Millisecond), 6*time.Second)

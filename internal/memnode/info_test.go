@@ -50,6 +50,9 @@ func (w *reader) look() map[string]any {
 }
 
 func TestInfoFollowsLossesOfDataAsOnARealServer(t *testing.T) {
+	if !testbed.VersionAtLeast(t, 7, 0) {
+		t.Skip("a memnode imitates Redis 7")
+	}
 	servers := testbed.Start(t, 3, testbed.Args("--repl-diskless-sync-delay", "0"))
 	server, replica, empty := servers[0], servers[1], servers[2]
 	node := start(t, memnode.Config{})

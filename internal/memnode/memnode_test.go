@@ -155,6 +155,9 @@ func TestScriptsPublishToLiveSubscribers(t *testing.T) {
 }
 
 func TestScriptsAnswerAsOnARealServer(t *testing.T) {
+	if !testbed.VersionAtLeast(t, 7, 0) {
+		t.Skip("a memnode imitates Redis 7")
+	}
 	server, err := redis.DialURL(testbed.Start(t, 1).URLs()[0])
 	if err != nil {
 		t.Fatal(err)
