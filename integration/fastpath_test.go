@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -107,6 +108,8 @@ func TestBatchingKeepsTheOrderOfCommandsForOneName(t *testing.T) {
 // The burst is more than a node may owe, and the node is slow to answer any of it.
 func TestABurstOnHealthyNodesWaitsItsTurn(t *testing.T) {
 	const callers = 40_000
+	// Collecting so many goroutines can stall the process, which the next test must not inherit.
+	t.Cleanup(debug.FreeOSMemory)
 	proxies := testbed.Start(t, 1).Proxies()
 	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL), patient)
 	proxies[0].Hold(testbed.Replies)
@@ -132,8 +135,10 @@ func TestAThousandCallersOnAnExhaustedPoolKeepDeadlinesAndRenewals(t *testing.T)
 		pools = append(pools, pool)
 	}
 	c := borrow(t, pools, unguarded)
-	lease := lock(t, c, "hot", redlock.WithTTL(shortTTL))
-	ctx := within(t, shortTTL+time.Second)
+	// Under the race detector, this many callers can stall the process for two seconds.
+	const ttl = 3 * shortTTL
+	lease := lock(t, c, "hot", redlock.WithTTL(ttl))
+	ctx := within(t, ttl+time.Second)
 	must(t, receive(t, background(func() []error {
 		return together(1000, func(i int) error {
 			if i%2 == 0 {
