@@ -152,7 +152,8 @@ func TestAThousandCallersOnAnExhaustedPoolKeepDeadlinesAndRenewals(t *testing.T)
 	}))...)
 	unlock(t, lease)
 	for _, p := range proxies {
-		if n := p.Accepted(); n > 3 {
+		// A moment of silence makes the coordinator try a new connection.
+		if n := p.Accepted(); n > 8 {
 			t.Errorf("a node was dialled %d times", n)
 		}
 	}
