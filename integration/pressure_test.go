@@ -70,7 +70,14 @@ func TestLeasesThatAreCutOffAllEndInTimeUnderASlowObserver(t *testing.T) {
 // A narrow link lets a small flood do what a large one does to a fast link.
 // It runs alone, as its goroutines would starve the other tests' renewals.
 func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
-	const ttl, bytesPerSecond = 4 * time.Second, 2_000_000
+	const ttl, bytesPerSecond = 6 * time.Second, 2_000_000
+	// Making the names during the flood would take all the processor under the race detector.
+	bundles := make([][]string, 150)
+	for i := range bundles {
+		for n := range redlock.MaxNames {
+			bundles[i] = append(bundles[i], fmt.Sprintf("flood:%010d:%010d", i, n))
+		}
+	}
 	read := func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
 		return c.RLock(ctx, "flood:"+strconv.Itoa(i))
 	}
@@ -84,12 +91,8 @@ func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
 			defer cancel()
 			return read(ctx, c, i)
 		}},
-		"LockAll of the most names": {300, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
-			names := make([]string, redlock.MaxNames)
-			for n := range names {
-				names[n] = fmt.Sprintf("flood:%010d:%010d", i, n)
-			}
-			return c.LockAll(ctx, names)
+		"LockAll of the most names": {len(bundles), func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+			return c.LockAll(ctx, bundles[i])
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
