@@ -51,6 +51,8 @@ func TestWatchLeaderYieldsEachChangeOnceAndWithinASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := redlocktest.New(t, redlock.WithTTL(3*time.Second))
 		sightings := watchLeader(t.Context(), otherProcess(t, f))
+		// No change may fall in the very instant of a poll, which would see the nodes disagree.
+		time.Sleep(7 * time.Millisecond)
 		wantSighted(t, sightings, "")
 		lease := lock(t, f.Coordinator, "name", redlock.WithOwner("first"))
 		wantSighted(t, sightings, "first")
