@@ -1,8 +1,9 @@
 package integration_test
 
 import (
-	"slices"
-	"strconv"
+	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,22 +58,24 @@ func TestEvictionsSeenOnConnectingRestartTheAge(t *testing.T) {
 	}
 }
 
-func TestOnlyNodesThatCanEvictAreAskedAboutItAtEveryGrant(t *testing.T) {
+// A rival that asks without pause leaves no time for a check that comes only now and then.
+func TestANodeThatEvictsForAMomentAdmitsNoSecondHolder(t *testing.T) {
 	t.Parallel()
-	const grants = 50
-	s := warmStage(t, testbed.Servers{testbed.StartServer(t), testbed.StartServer(t, evicting)})
-	taps := []*journal[[]string]{wiretap(s.proxies[0]), wiretap(s.proxies[1])}
-	start := time.Now()
-	for i := range grants {
-		lock(t, s.Coordinator, strconv.Itoa(i))
-	}
-	asked := func(node int) int {
-		return count(taps[node].all(), func(command []string) bool { return slices.Equal(command, []string{"INFO", "stats"}) })
-	}
-	// The other node is asked ten times a second, in case its policy has changed.
-	if limit := 2 + int(time.Since(start)/(100*time.Millisecond)); asked(0) > limit || asked(1) < grants {
-		t.Errorf("the nodes were asked %d and %d times, want at most %d and at least %d", asked(0), asked(1), limit, grants)
-	}
+	rival := warmStage(t, testbed.Start(t, 1))
+	server := rival.servers[0]
+	occupy(rival.servers, "job")
+	outcome := background(func() error {
+		for {
+			_, err := rival.TryLock(t.Context(), "job")
+			if !errors.Is(err, redlock.ErrHeld) && !strings.Contains(fmt.Sprint(err), "OOM") {
+				return err
+			}
+		}
+	})
+	server.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
+	evict(t, server, "job")
+	server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
+	wantErr(t, receive(t, outcome), redlock.ErrWarmingUp)
 }
 
 func TestANodeThatIsOutOfMemoryStillRenewsAndReleases(t *testing.T) {
@@ -83,23 +86,4 @@ func TestANodeThatIsOutOfMemoryStillRenewsAndReleases(t *testing.T) {
 	wantText(t, errOf(s.TryLock(t.Context(), "other")), "OOM")
 	must(t, lease.Extend(t.Context()), lease.Unlock(t.Context()))
 	awaitNoKey(t, s.servers, "job")
-}
-
-func TestANodeThatStartsToEvictIsAskedAboutItFromThenOn(t *testing.T) {
-	t.Parallel()
-	const grants = 20
-	s := warmStage(t, testbed.Start(t, 1))
-	s.servers.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
-	tap := wiretap(s.proxies[0])
-	asked := func(section string) int {
-		return count(tap.all(), func(command []string) bool { return slices.Equal(command, []string{"INFO", section}) })
-	}
-	testbed.Eventually(t, func() bool { return s.Do(t.Context(), "job", nothing) == nil && asked("memory") > 0 }, "a look at its policy")
-	before := asked("stats")
-	for i := range grants {
-		lock(t, s.Coordinator, strconv.Itoa(i))
-	}
-	if n := asked("stats") - before; n < grants {
-		t.Errorf("it was asked %d times for %d grants", n, grants)
-	}
 }

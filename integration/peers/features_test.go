@@ -22,7 +22,6 @@ func BenchmarkFeatures(b *testing.B) {
 	certificates := testbed.NewCertificates(b)
 	plain := testbed.Start(b, 7)
 	secure := testbed.Start(b, 5, testbed.TLS(certificates))
-	evicting := testbed.Start(b, 5, testbed.Args("--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru"))
 	five := plain[:5]
 
 	run := func(name string, benchmark func(*testing.B, *redlock.Coordinator), servers testbed.Servers, opts ...redlock.Option) {
@@ -40,7 +39,6 @@ func BenchmarkFeatures(b *testing.B) {
 			locking("nodes="+strconv.Itoa(n), plain[:n])
 		}
 		locking("tls", secure, redlock.WithTLSConfig(certificates.ClientConfig()))
-		locking("evicting", evicting)
 		locking("metrics", five, telemetry(b, sdktrace.NeverSample()))
 		locking("metrics+spans", five, telemetry(b, sdktrace.AlwaysSample()))
 	}

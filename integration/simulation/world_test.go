@@ -99,7 +99,7 @@ func (w *world) server(node int) *memnode.Node { return w.addresses[node].Load()
 // startServer points a node's address at a new server. The old one stays up.
 func (w *world) startServer(node int, uptime time.Duration) *memnode.Node {
 	now := func() time.Time { return w.nodes[node].now(w.start) }
-	server := memnode.New(memnode.Config{Now: now, Uptime: uptime, Evicts: w.has(evict)})
+	server := memnode.New(memnode.Config{Now: now, Uptime: uptime})
 	w.replicate(server)
 	w.servers = append(w.servers, server)
 	w.addresses[node].Store(server)

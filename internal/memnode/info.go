@@ -40,12 +40,8 @@ func (p *process) serverInfo() string {
 	return fmt.Sprintf("redis_version:7.0.15\r\nredis_mode:standalone\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", p.runID, uptime)
 }
 
-func (p *process) memoryInfo() string {
-	if p.config.Evicts {
-		return "maxmemory_policy:volatile-lru\r\n"
-	}
-	return "maxmemory_policy:noeviction\r\n"
-}
+// The policy stays noeviction through Evict, as on a server that was reconfigured for a moment.
+func (*process) memoryInfo() string { return "maxmemory_policy:noeviction\r\n" }
 
 func (p *process) statsInfo() string {
 	total := 0

@@ -119,15 +119,15 @@ func TestPausedNodeRunsCommandsLateEvenIfTheClientLeft(t *testing.T) {
 }
 
 func TestEvictionSparesLastingKeysAndIsCounted(t *testing.T) {
-	node := start(t, memnode.Config{Evicts: true})
+	node := start(t, memnode.Config{})
 	conn := dial(t, node)
 	do(t, conn, "SET", "lasting", "v")
 	do(t, conn, "SET", "spared", "v", "EX", 600)
 	do(t, conn, "SET", "victim", "v", "EX", 600)
 	node.Evict(func(key string) bool { return key != "spared" })
 	wantKeys(t, node, "lasting", "spared")
-	if policy, count := info(t, conn, "maxmemory_policy"), info(t, conn, "evicted_keys"); policy != "volatile-lru" || count != "1" {
-		t.Errorf("policy %q with %q evictions", policy, count)
+	if count := info(t, conn, "evicted_keys"); count != "1" {
+		t.Errorf("it counts %q evictions", count)
 	}
 }
 

@@ -51,25 +51,17 @@ func (a *age) doubt(reason string) {
 // check takes in the answers behind a batch. It returns the guard that a client
 // has announced since the last one, or 0.
 func (a *age) check(f *protocol.Finding) (announced time.Duration) {
-	if now := &f.Server; f.Asked&protocol.CheckStats != 0 {
-		switch {
-		case !now.CountsEvictions:
-			a.doubt("it has stopped counting evictions")
-		case now.Commands < a.server.Commands:
-			a.doubt("its statistics were reset, which can hide evictions")
-		case now.Evicted != a.server.Evicted:
-			a.doubt(reasonEvicted)
-		}
-		a.server.Commands = now.Commands
+	switch now := &f.Server; {
+	case !now.CountsEvictions:
+		a.doubt("it has stopped counting evictions")
+	case now.Commands < a.server.Commands:
+		a.doubt("its statistics were reset, which can hide evictions")
+	case now.Evicted != a.server.Evicted:
+		a.doubt(reasonEvicted)
+	case now.ReplicationID != a.server.ReplicationID:
+		a.doubt("its replication id has changed, as it does in a failover")
 	}
-	if now := &f.Server; f.Asked&protocol.CheckReplication != 0 {
-		if a.server.Replicated = now.Replicated; now.ReplicationID != a.server.ReplicationID {
-			a.doubt("its replication id has changed, as it does in a failover")
-		}
-	}
-	if f.Asked&protocol.CheckMemory != 0 {
-		a.server.EvictionPolicy = f.Server.EvictionPolicy
-	}
+	a.server.Commands = f.Server.Commands
 	if string(f.Witness) == a.stored {
 		return 0
 	}

@@ -78,7 +78,7 @@ func TestASignOfLossCostsTheVoteUntilANewWitnessIsAGuardOld(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, later := oldAge(), noon.Add(time.Minute)
-			well := protocol.Finding{Asked: fullCheck, Witness: []byte(a.stored), Server: a.server}
+			well := protocol.Finding{Witness: []byte(a.stored), Server: a.server}
 			well.Server.Commands += 50
 			if a.check(&well); timeToVote(a, noon) != 0 {
 				t.Fatal("a node that has lost nothing does not vote")
@@ -103,7 +103,7 @@ func TestASignOfLossCostsTheVoteUntilANewWitnessIsAGuardOld(t *testing.T) {
 
 func TestAnAnnouncementIsNoLoss(t *testing.T) {
 	a := oldAge()
-	finding := protocol.Finding{Asked: protocol.CheckWitness, Witness: []byte(witnessText(protocol.Witness{ID: "w1", Guard: time.Minute, History: "h"}))}
+	finding := protocol.Finding{Server: a.server, Witness: []byte(witnessText(protocol.Witness{ID: "w1", Guard: time.Minute, History: "h"}))}
 	if announced := a.check(&finding); announced != time.Minute || timeToVote(a, noon) != 0 {
 		t.Errorf("it announces %v, and votes in %v", announced, timeToVote(a, noon))
 	}

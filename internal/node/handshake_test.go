@@ -14,13 +14,10 @@ const cleanInfo = "redis_mode:standalone\nrun_id:run\nuptime_in_seconds:3600\nro
 	"second_repl_offset:-1\nevicted_keys:0\ntotal_commands_processed:100\ncmdstat_info:calls=1\n"
 
 // examined is a master that has run for an hour at noon, with those further lines in INFO.
-func examined(t *testing.T, info string) *protocol.Examination {
-	t.Helper()
-	var finding protocol.Finding
-	if err := protocol.CheckStats.Read([]any{[]byte(cleanInfo + info)}, &finding); err != nil {
-		t.Fatal(err)
-	}
-	return &protocol.Examination{Server: finding.Server, Time: noon}
+func examined(info string) *protocol.Examination {
+	e := &protocol.Examination{Time: noon}
+	e.Server.ReadInfo(cleanInfo + info)
+	return e
 }
 
 // witnessOf fits e's server, is a minute old, and needs no new announcement.
@@ -61,7 +58,7 @@ func TestTheAgeThatAWitnessProves(t *testing.T) {
 		"one from a snapshot":               {info: "uptime_in_seconds:3", witness: func(w *witness) { w.History = "old/r/0//" }, age: 2 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := examined(t, row.info)
+			e := examined(row.info)
 			if w := witnessOf(e); row.witness != nil {
 				row.witness(&w)
 				e.Witness = witnessText(w)
@@ -91,7 +88,7 @@ func TestWhenAGuardIsAnnounced(t *testing.T) {
 		"a longer one":         {time.Minute, time.Millisecond, time.Minute, false},
 		"a longer one, lapsed": {time.Minute, 0, 0, true},
 	} {
-		e := examined(t, "")
+		e := examined("")
 		w := witnessOf(e)
 		w.Guard, w.GuardUntil = row.stored, noon.Add(row.left)
 		e.Witness = witnessText(w)
@@ -127,7 +124,7 @@ func TestWhatMakesANodeUnfit(t *testing.T) {
 		"no side keys":      {func(e *exam) { e.SideKeysErr = noPerm }, "acl", false},
 		"no time":           {func(e *exam) { e.Time = time.Time{} }, "acl", false},
 	} {
-		e := examined(t, "")
+		e := examined("")
 		row.spoil(e)
 		if unfit, err := (Handshake{Guard: guard}).unfit(e); err != nil || unfit == nil || unfit.Check != row.check || unfit.Fix == "" || !Incurable(unfit) {
 			t.Errorf("%s: got %#v, %v", name, unfit, err)
@@ -139,7 +136,7 @@ func TestWhatMakesANodeUnfit(t *testing.T) {
 }
 
 func TestWhatDoesNotMakeANodeUnfit(t *testing.T) {
-	e := examined(t, "")
+	e := examined("")
 	e.Denied = []string{"publish", "zadd"}
 	if unfit, err := (Handshake{Guard: guard}).unfit(e); unfit != nil || err != nil {
 		t.Errorf("a user who cannot queue gets %v, %v", unfit, err)

@@ -49,7 +49,7 @@ func (s *session) read() error {
 
 func (s *session) receiveBatch(in *landing) (b *batch, err error) {
 	in.checked = in.checked[:0]
-	for n := 0; b == nil || n < b.wire.Frames()+b.check.Replies(); n++ {
+	for n := 0; b == nil || n < b.wire.Frames()+s.pipeline.Replies(b.check); n++ {
 		value, err := receive(s.conn, 0)
 		if err != nil {
 			return nil, err
@@ -112,7 +112,7 @@ func (s *session) land(b *batch, in *landing) (err error) {
 		signal(s.drained)
 	}
 
-	if b.check&protocol.CheckWitness != 0 {
+	if b.check >= protocol.CheckData {
 		err = l.judge(b, in)
 	}
 	for i := range in.replies {
@@ -142,7 +142,7 @@ func (l *link) judge(b *batch, in *landing) error {
 		in.void = unfit
 		return unfit
 	}
-	if finding.Asked&protocol.CheckCounter != 0 {
+	if b.check == protocol.CheckAll {
 		l.counter.known = finding.Counter
 	}
 

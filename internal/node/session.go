@@ -21,11 +21,8 @@ const (
 	// idleCheckInterval is how often a node that gets no votes is checked, so
 	// that its guard starts soon after a loss of data.
 	idleCheckInterval = 5 * time.Second
-	// fullCheckInterval is how often votes are followed by the full check on a
-	// node that can neither evict nor fail over, in case that has changed.
-	fullCheckInterval = 100 * time.Millisecond
-
-	fullCheck = protocol.CheckWitness | protocol.CheckStats | protocol.CheckReplication | protocol.CheckMemory | protocol.CheckCounter
+	// counterInterval is how often the check behind votes also reads the fence counter.
+	counterInterval = 100 * time.Millisecond
 )
 
 // A session is one connection to a node, with one writer and one reader.
@@ -40,8 +37,8 @@ type session struct {
 	err      error
 
 	// Guarded by link.mu.
-	checkDue      bool
-	lastFullCheck time.Time
+	checkDue    bool
+	counterRead time.Time
 	// drained is set while the writer holds back for the next session. It is
 	// signalled when nothing is in flight.
 	drained chan struct{}
@@ -147,15 +144,13 @@ func (s *session) launch() (b *batch, withdrawn []*Round) {
 	l.queue = slices.Delete(l.queue, 0, len(taken))
 
 	b.sent, b.started, b.tick = l.cluster.config.Clock.Now(), time.Now(), l.watch.ticks
-	if b.check = s.chooseCheck(votes, b.started); len(b.calls) > 0 || b.check != 0 {
+	if b.check = s.chooseCheck(votes, b.started); len(b.calls) > 0 || b.check != protocol.NoCheck {
 		l.flight = append(l.flight, b)
 	}
 	return b, withdrawn
 }
 
-// chooseCheck picks the questions that would show a loss of data before the
-// batch ran. Reading the witness is enough unless the node can lose some keys
-// and keep that one.
+// chooseCheck picks the questions that would show a loss of data before the batch ran.
 func (s *session) chooseCheck(votes bool, now time.Time) protocol.Check {
 	l, due := s.link, s.checkDue
 	s.checkDue = false
@@ -163,17 +158,11 @@ func (s *session) chooseCheck(votes bool, now time.Time) protocol.Check {
 	case due && !l.isGuarded():
 		return protocol.CheckAlive
 	case !due && !(votes && l.isGuarded()):
-		return 0
-	case due || now.Sub(s.lastFullCheck) >= fullCheckInterval:
-		s.lastFullCheck = now
-		return fullCheck
+		return protocol.NoCheck
+	case due || now.Sub(s.counterRead) >= counterInterval:
+		s.counterRead = now
+		return protocol.CheckAll
+	default:
+		return protocol.CheckData
 	}
-	check := protocol.CheckWitness
-	if l.age.server.MayEvict() {
-		check |= protocol.CheckStats
-	}
-	if l.age.server.Replicated {
-		check |= protocol.CheckReplication
-	}
-	return check
 }

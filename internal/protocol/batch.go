@@ -37,10 +37,10 @@ func (b *Batch) Frames() int { return len(b.frames) }
 // A Pipeline builds and sends the batches of one connection. Decode may run
 // beside the other methods.
 type Pipeline struct {
-	conn     redis.Conn
-	keyspace Keyspace
-	side     any
-	args     []any
+	conn      redis.Conn
+	questions [CheckAll + 1][]question
+	side      any
+	args      []any
 
 	open      []int          // the frames of the present batch that calls may still join
 	lastFrame map[string]int // for each key, the last frame that concerns it
@@ -50,7 +50,7 @@ type Pipeline struct {
 
 // NewPipeline returns the pipeline of conn.
 func NewPipeline(conn redis.Conn, keyspace Keyspace) *Pipeline {
-	return &Pipeline{conn: conn, keyspace: keyspace, side: keyspace.side(), lastFrame: map[string]int{}}
+	return &Pipeline{conn: conn, questions: questions(keyspace), side: keyspace.side(), lastFrame: map[string]int{}}
 }
 
 // Begin empties b, and makes it the batch that Add fills.
@@ -123,8 +123,10 @@ func (p *Pipeline) Send(b *Batch, check Check) error {
 			return err
 		}
 	}
-	if err := check.send(p.conn, p.keyspace); err != nil {
-		return err
+	for _, q := range p.questions[check] {
+		if err := p.conn.Send(q.verb, q.args...); err != nil {
+			return err
+		}
 	}
 	return p.conn.Flush()
 }

@@ -109,7 +109,7 @@ func TestMergingKeepsEachKeysOrderAndEachCallsReply(t *testing.T) {
 			pipeline.Add(batch, &command, alone[i])
 		}
 		conn.frames = nil
-		if err := pipeline.Send(batch, 0); err != nil || len(conn.frames) != batch.Frames() {
+		if err := pipeline.Send(batch, NoCheck); err != nil || len(conn.frames) != batch.Frames() {
 			t.Fatalf("seed %d: sent %d of %d frames: %v", seed, len(conn.frames), batch.Frames(), err)
 		}
 
@@ -167,7 +167,7 @@ func send(t testing.TB, p *Pipeline, commands ...Command) (b *Batch, verbs strin
 	for i := range commands {
 		p.Add(b, &commands[i], false)
 	}
-	if err := p.Send(b, 0); err != nil {
+	if err := p.Send(b, NoCheck); err != nil {
 		t.Fatal(err)
 	}
 	for _, frame := range conn.frames {

@@ -1,51 +1,43 @@
 package protocol
 
 import (
-	"math/bits"
+	"bytes"
 
 	"github.com/gomodule/redigo/redis"
 )
 
-// A Check is a set of questions that follow a batch on its connection.
+// A Check is the questions that follow a batch on its connection.
 type Check uint8
 
-// The questions.
+// The checks.
 const (
-	CheckWitness Check = 1 << iota
-	CheckStats
-	CheckReplication
-	CheckMemory
-	CheckCounter
-	CheckAlive // any answer will do
+	NoCheck    Check = iota
+	CheckAlive       // any answer will do
+	CheckData        // whether the node has lost data
+	CheckAll         // that, and its fence counter
 )
 
-// Replies is the number of replies that the check gets.
-func (c Check) Replies() int { return bits.OnesCount8(uint8(c)) }
-
-func (c Check) send(conn redis.Conn, k Keyspace) (err error) {
-	for ; c != 0 && err == nil; c &= c - 1 {
-		switch c & -c {
-		case CheckWitness:
-			err = conn.Send("GET", k.witnessKey())
-		case CheckStats:
-			err = conn.Send("INFO", "stats")
-		case CheckReplication:
-			err = conn.Send("INFO", "replication")
-		case CheckMemory:
-			err = conn.Send("INFO", "memory")
-		case CheckCounter:
-			err = conn.Send("GET", k.fenceKey())
-		default:
-			err = conn.Send("PING")
-		}
-	}
-	return err
+// A question is a command that is made once, and sent behind many batches.
+type question struct {
+	verb string
+	args []any
 }
+
+// questions lists what each check asks. The witness alone would not do, as a
+// node can lose some keys and keep that one. Nor would asking only the nodes that
+// can evict or fail over, as an operator can change that between two batches.
+func questions(k Keyspace) [CheckAll + 1][]question {
+	all := []question{{"GET", []any{k.witnessKey()}}, {"INFO", []any{"stats"}}, {"INFO", []any{"replication"}}, {"GET", []any{k.fenceKey()}}}
+	return [...][]question{CheckAlive: {{verb: "PING"}}, CheckData: all[:3], CheckAll: all}
+}
+
+// Replies is the number of replies that the check gets.
+func (p *Pipeline) Replies(c Check) int { return len(p.questions[c]) }
 
 // A Finding is the answer to a check. What was not asked is left zero.
 type Finding struct {
-	Asked   Check
 	Witness []byte
+	// Server has only the role, the replication id, and the counts of evictions and commands.
 	Server  Server
 	Counter int64
 	// Refusal is why the node did not answer all that its vote depends on.
@@ -54,23 +46,38 @@ type Finding struct {
 
 // Read takes in the check's replies. Its only error is ErrGarbage.
 func (c Check) Read(values []any, f *Finding) error {
-	*f = Finding{Asked: c}
-	for i := 0; c != 0; i, c = i+1, c&(c-1) {
-		text, isText := values[i].([]byte)
-		refusal, refused := values[i].(redis.Error)
-		switch question := c & -c; {
-		case question == CheckAlive:
-		case question == CheckCounter:
-			f.Counter, _ = parseCounter(values[i])
-		case refused:
-			f.Refusal = refusal
-		case question == CheckWitness && (isText || values[i] == nil):
-			f.Witness = text
-		case isText:
-			f.Server.readInfo(string(text))
+	if *f = (Finding{}); c < CheckData {
+		return nil
+	}
+	var texts [3][]byte
+	for i := range texts {
+		switch value := values[i].(type) {
+		case []byte:
+			texts[i] = value
+		case redis.Error:
+			f.Refusal = value
 		default:
-			return ErrGarbage
+			// Only the witness may be missing.
+			if value != nil || i > 0 {
+				return ErrGarbage
+			}
 		}
 	}
+	f.Witness = texts[0]
+	f.Server.pick(texts[1], "evicted_keys", "total_commands_processed")
+	f.Server.pick(texts[2], "role", "master_replid")
+	if c == CheckAll {
+		f.Counter, _ = parseCounter(values[len(texts)])
+	}
 	return nil
+}
+
+// pick is ReadInfo for a few fields, at a fraction of its cost.
+func (s *Server) pick(info []byte, fields ...string) {
+	for _, field := range fields {
+		if _, rest, found := bytes.Cut(info, []byte("\n"+field+":")); found {
+			value, _, _ := bytes.Cut(rest, []byte("\n"))
+			s.readField(field, string(bytes.TrimSpace(value)))
+		}
+	}
 }

@@ -193,8 +193,7 @@ func FuzzExaminationAndCheck(f *testing.F) {
 		values = append(values, make([]any, 5)...)
 
 		var finding Finding
-		check := CheckWitness | CheckStats | CheckReplication | CheckCounter | CheckAlive
-		if err := check.Read(values, &finding); err != nil && !errors.Is(err, ErrGarbage) || finding.Counter < 0 {
+		if err := CheckAll.Read(values, &finding); err != nil && !errors.Is(err, ErrGarbage) || finding.Counter < 0 {
 			t.Errorf("found %+v, %v", finding, err)
 		}
 

@@ -21,8 +21,6 @@ type Server struct {
 
 	ReplicationID string
 	Replicas      int
-	// Replicated says that it has replicas, or had some lately.
-	Replicated bool
 
 	EvictionPolicy  string
 	CountsEvictions bool
@@ -38,9 +36,6 @@ type Server struct {
 	swaps, resets string // change with each SWAPDB, and each CONFIG RESETSTAT
 }
 
-// MayEvict reports whether the server can evict keys, or does not say that it cannot.
-func (s *Server) MayEvict() bool { return s.EvictionPolicy != "noeviction" }
-
 // History changes whenever the server may have lost keys but kept its witness.
 func (s *Server) History() string {
 	return fmt.Sprintf("%s/%s/%d/%s/%s", s.RunID, s.ReplicationID, s.Evicted, s.swaps, s.resets)
@@ -51,8 +46,8 @@ func (s *Server) Clean() bool {
 	return s.neverPromoted && s.countsCalls && !s.suspectCalls && s.Evicted == 0
 }
 
-// readInfo takes in any sections of INFO.
-func (s *Server) readInfo(text string) {
+// ReadInfo takes in any sections of INFO.
+func (s *Server) ReadInfo(text string) {
 	for line := range strings.Lines(text) {
 		field, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		s.readField(field, value)
@@ -83,9 +78,6 @@ func (s *Server) readField(field, value string) {
 		s.neverPromoted = value == "-1"
 	case "connected_slaves":
 		s.Replicas, _ = strconv.Atoi(value)
-		s.Replicated = s.Replicated || s.Replicas > 0
-	case "repl_backlog_active":
-		s.Replicated = s.Replicated || value != "0"
 	case "maxmemory_policy":
 		s.EvictionPolicy = value
 	case "evicted_keys":

@@ -8,17 +8,17 @@ import (
 
 const cleanInfo = "# Server\r\nredis_version:7.0.15\r\nredis_mode:standalone\r\nrun_id:abc\r\nuptime_in_seconds:90\r\n" +
 	"maxmemory_policy:noeviction\r\ntotal_commands_processed:12\r\nevicted_keys:0\r\nrole:master\r\nconnected_slaves:0\r\n" +
-	"master_replid:def\r\nsecond_repl_offset:-1\r\nrepl_backlog_active:0\r\ncmdstat_info:calls=2,usec=80\r\n"
+	"master_replid:def\r\nsecond_repl_offset:-1\r\ncmdstat_info:calls=2,usec=80\r\n"
 
 func serverOf(info string) *Server {
 	s := new(Server)
-	s.readInfo(info)
+	s.ReadInfo(info)
 	return s
 }
 
 func TestWhatSpoilsACleanHistory(t *testing.T) {
 	clean := serverOf(cleanInfo)
-	if !clean.Clean() || clean.MayEvict() || clean.Replicated || clean.Uptime != 90*time.Second || clean.Commands != 12 {
+	if !clean.Clean() || clean.Uptime != 90*time.Second || clean.Commands != 12 {
 		t.Fatalf("read %+v", clean)
 	}
 	for _, row := range []struct {
@@ -46,9 +46,20 @@ func TestWhatSpoilsACleanHistory(t *testing.T) {
 
 func TestWhatINFOLeavesOutCountsAgainstTheServer(t *testing.T) {
 	without := func(field string) *Server { return serverOf(strings.Replace(cleanInfo, field, "x", 1)) }
-	if !without("maxmemory_policy").MayEvict() || without("evicted_keys").CountsEvictions ||
+	if without("evicted_keys").CountsEvictions ||
 		without("cmdstat_").Clean() || without("second_repl_offset").Clean() {
 		t.Error("a missing field is taken for good news")
+	}
+}
+
+func TestACheckReadsWhatTheHandshakeDoes(t *testing.T) {
+	info := []byte("# Section\r\nnot_evicted_keys:7\r\nevicted_keys_total:8\r\n" + cleanInfo)
+	var f Finding
+	if err := CheckData.Read([]any{nil, info, info}, &f); err != nil {
+		t.Fatal(err)
+	}
+	if want := (Server{Role: "master", ReplicationID: "def", CountsEvictions: true, Commands: 12}); f.Server != want {
+		t.Errorf("read %+v, want %+v", f.Server, want)
 	}
 }
 
@@ -59,7 +70,7 @@ func FuzzInfo(f *testing.F) {
 	f.Fuzz(func(t *testing.T, info string) {
 		whole, inParts := serverOf(info), new(Server)
 		for line := range strings.Lines(info) {
-			inParts.readInfo(line)
+			inParts.ReadInfo(line)
 		}
 		if whole.Uptime < 0 || *whole != *inParts {
 			t.Errorf("read %+v at once, and %+v in parts", whole, inParts)
