@@ -88,6 +88,35 @@ func TestEveryKindRenewsAndThenLeavesNoKey(t *testing.T) {
 	})
 }
 
+func TestEveryKindIsGrantedAfterAFlushOfTheScripts(t *testing.T) {
+	eachKind(t, func(t *testing.T, servers testbed.Servers, take taker) {
+		c := connect(t, servers.Addrs())
+		for range 2 {
+			unlock(t, take.now(t, c, redlock.WithoutWait()))
+			servers.Do("SCRIPT", "FLUSH")
+		}
+	})
+}
+
+// The attempt is rejected for its unknown script after its release has been sent.
+func TestAnAttemptThatWasGivenUpIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	proxies := servers.Proxies()
+	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL), redlock.WithNodeTimeout(patience))
+	must(t, errOf(c.LockAll(t.Context(), []string{"a", "b"})))
+	servers.Do("SCRIPT", "FLUSH")
+
+	proxies[0].Hold(testbed.Replies)
+	wantErr(t, errOf(asBundle(within(t, 200*time.Millisecond), c)), context.DeadlineExceeded)
+	proxies.Heal()
+	// Whatever is sent again has run once two more calls have been answered.
+	must(t, c.Do(t.Context(), "job", nothing))
+	if having(servers, "name") > 0 {
+		t.Error("the attempt has left its key")
+	}
+}
+
 func TestEveryKindIsLostWithItsKeyAndSparesItsSuccessor(t *testing.T) {
 	eachKind(t, func(t *testing.T, servers testbed.Servers, take taker) {
 		c := connect(t, servers.URLs(), redlock.WithTTL(longTTL))

@@ -3,8 +3,6 @@ package integration_test
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -69,13 +67,13 @@ func TestLeasesThatAreCutOffAllEndInTimeUnderASlowObserver(t *testing.T) {
 	})
 }
 
+// narrowLink, in bytes a second, carries less in a node timeout than admission lets in at first.
+const narrowLink = 200_000
+
 // A narrow link lets a small flood do what a large one does to a fast link.
 // It runs alone, as its goroutines would starve the other tests' renewals.
 func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
-	const ttl, bytesPerSecond = 6 * time.Second, 2_000_000
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("it can fail under the race detector on a busy machine; .ci/run runs it without")
-	}
+	const ttl = 6 * time.Second
 	// Making the names during the flood would take all the processor under the race detector.
 	bundles := make([][]string, 150)
 	for i := range bundles {
@@ -87,16 +85,16 @@ func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
 		return c.RLock(ctx, "flood:"+strconv.Itoa(i))
 	}
 	for name, flood := range map[string]struct {
-		callers int
-		take    func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error)
+		callers, bytesPerSecond int
+		take                    func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error)
 	}{
-		"RLock with no deadline": {2000, read},
-		"RLock with short deadlines": {1000, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+		"RLock with no deadline": {2000, 2_000_000, read},
+		"RLock with short deadlines": {1000, narrowLink, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
 			ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 			defer cancel()
 			return read(ctx, c, i)
 		}},
-		"LockAll of the most names": {len(bundles), func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
+		"LockAll of the most names": {len(bundles), 2_000_000, func(ctx context.Context, c *redlock.Coordinator, i int) (*redlock.Lease, error) {
 			return c.LockAll(ctx, bundles[i])
 		}},
 	} {
@@ -107,7 +105,7 @@ func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
 			for i := range bystanders {
 				bystanders[i] = lock(t, c, "bystander:"+strconv.Itoa(i))
 			}
-			proxies[0].Throttle(testbed.Requests, bytesPerSecond)
+			proxies[0].Throttle(testbed.Requests, flood.bytesPerSecond)
 			var grants atomic.Int64
 			stop := repeat(t, flood.callers, func(ctx context.Context, i int) {
 				if lease, err := flood.take(ctx, c, i); err == nil {
@@ -129,4 +127,38 @@ func TestAFloodOfCallersIsServedAndCostsNoOtherLease(t *testing.T) {
 			unlock(t, lock(t, c, "after the flood"))
 		})
 	}
+}
+
+// Each renewal falls due by itself, and a script for each would be too much for the link.
+func TestRenewalsThatComeOneByOneDoNotSwampANarrowLink(t *testing.T) {
+	t.Parallel()
+	const ttl = 6 * time.Second
+	proxies := testbed.Start(t, 1).Proxies()
+	c := connect(t, proxies.Addrs(), redlock.WithTTL(ttl))
+	leases := make([]*redlock.Lease, 600)
+	for i := range leases {
+		leases[i] = asReader.now(t, c)
+		time.Sleep(2 * time.Millisecond)
+	}
+	proxies[0].Throttle(testbed.Requests, narrowLink)
+	time.Sleep(2 * ttl)
+	if lost := count(leases, func(l *redlock.Lease) bool { return l.Context().Err() != nil }); lost > 0 {
+		t.Errorf("%d of %d leases were lost", lost, len(leases))
+	}
+}
+
+// A full batch of these releases takes seconds to cross the link, and nothing is
+// heard meanwhile. They are sent again on each new connection, ahead of all else.
+func TestALinkThatIsBusyWithReleasesIsNotTakenForDeadForGood(t *testing.T) {
+	t.Parallel()
+	proxies := testbed.Start(t, 1).Proxies()
+	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL), redlock.WithNodeTimeout(500*time.Millisecond))
+	leases := make([]*redlock.Lease, 512)
+	for i := range leases {
+		leases[i] = lock(t, c, fmt.Sprintf("%01000d", i))
+	}
+	proxies[0].Throttle(testbed.Requests, narrowLink)
+	proxies[0].Forget()
+	together(len(leases), func(i int) error { return leases[i].Unlock(t.Context()) })
+	must(t, c.Do(within(t, patience), "job", nothing))
 }

@@ -15,8 +15,6 @@ require (
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 )
 
-require golang.org/x/sync v0.25.0 // indirect
-
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/go-logr/logr v1.4.4 // indirect

@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 // A Class is a kind of work with a budget of its own, so that no amount of one
@@ -21,35 +19,35 @@ const (
 
 // budgets bound, in keys, the work that a majority of the nodes has yet to
 // answer. Healthy nodes work them all off well within a node timeout, so a burst
-// waits here instead of making them late.
-var budgets = [...]int64{NewWork: 2048, HolderWork: 2048, Renewals: 4096}
+// waits here instead of making them late. For slower nodes, see congestion.
+var budgets = [...]int{NewWork: 2048, HolderWork: 2048, Renewals: 4096}
 
 // longestLeeway bounds how much of its time a caller can forfeit under overload.
 const longestLeeway = 100 * time.Millisecond
 
 type admission struct {
-	budgets [len(budgets)]*semaphore.Weighted
-	waiting atomic.Int64                  // the keys of the new work that waits
-	brake   atomic.Pointer[chan struct{}] // closed when new work may go on
+	budgets    [len(budgets)]budget
+	congestion congestion
+	brake      atomic.Pointer[chan struct{}] // closed when new work may go on
 }
 
 // A Permit is a share of a budget. The zero Permit is none.
 type Permit struct {
-	budget *semaphore.Weighted
-	keys   int64
+	budget *budget
+	keys   int
 }
 
 // Return gives the share back.
 func (p Permit) Return() {
 	if p.budget != nil {
-		p.budget.Release(p.keys)
+		p.budget.release(p.keys)
 	}
 }
 
 // TryAdmit is Admit for a caller that cannot wait.
 func (c *Cluster) TryAdmit(class Class, keys int) (Permit, bool) {
-	p := Permit{c.admission.budgets[class], int64(keys)}
-	if class == NewWork && c.admission.brake.Load() != nil || !p.budget.TryAcquire(p.keys) {
+	p := Permit{&c.admission.budgets[class], keys}
+	if class == NewWork && c.admission.brake.Load() != nil || !p.budget.tryAcquire(keys) {
 		return Permit{}, false
 	}
 	return p, true
@@ -61,9 +59,9 @@ func (c *Cluster) Admit(ctx context.Context, class Class, keys int) (Permit, boo
 	if p, admitted := c.TryAdmit(class, keys); admitted {
 		return p, true
 	}
-	p := Permit{c.admission.budgets[class], int64(keys)}
+	p := Permit{&c.admission.budgets[class], keys}
 	if class != NewWork {
-		if p.budget.Acquire(ctx, p.keys) != nil {
+		if !p.budget.acquire(ctx, keys) {
 			return Permit{}, false
 		}
 		return p, true
@@ -87,12 +85,10 @@ func (c *Cluster) awaitRoom(ctx context.Context, p Permit) bool {
 		case <-ctx.Done():
 		}
 	}
-	ahead := c.admission.waiting.Add(p.keys) - p.keys
 	deadline, limited := ctx.Deadline()
 	// The nodes work off at most one budget in a round trip.
-	hopeless := limited && deadline.Sub(start) < time.Duration(ahead/budgets[NewWork])*c.RoundTrip()
-	admitted := !hopeless && p.budget.Acquire(ctx, p.keys) == nil
-	c.admission.waiting.Add(-p.keys)
+	hopeless := limited && deadline.Sub(start) < time.Duration(p.budget.turnsAhead())*c.RoundTrip()
+	admitted := !hopeless && p.budget.acquire(ctx, p.keys)
 
 	if admitted && limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
 		p.Return()

@@ -12,7 +12,7 @@ func admitting() *Cluster { return Connect(nil, Config{}) }
 
 func fill(t *testing.T, c *Cluster, class Class) Permit {
 	t.Helper()
-	permit, admitted := c.TryAdmit(class, int(budgets[class]))
+	permit, admitted := c.TryAdmit(class, budgets[class])
 	if !admitted {
 		t.Fatalf("some of the budget of class %d is in use", class)
 	}
@@ -34,7 +34,7 @@ func TestSmallWorkDoesNotOvertakeLarge(t *testing.T) {
 		c := admitting()
 		first, _ := c.TryAdmit(NewWork, 1)
 		var large bool
-		go func() { _, large = c.Admit(t.Context(), NewWork, int(budgets[NewWork])) }()
+		go func() { _, large = c.Admit(t.Context(), NewWork, budgets[NewWork]) }()
 		synctest.Wait()
 		_, small := c.TryAdmit(NewWork, 1)
 		first.Return()

@@ -3,7 +3,7 @@
 // have forgotten a lock.
 //
 // Mutexes are taken in this order: link.publishing, then link.mu, then Round.mu.
-// Cluster.mu is taken last. A caller may hold its own mutex around Post and Tell,
+// Cluster.mu, and congestion.mu with budget.mu under it, are taken last. A caller may hold its own mutex around Post and Tell,
 // because no listener or callback runs under any of these but link.publishing.
 package node
 
@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/gomodule/redigo/redis"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/quorum/quorum/clock"
 	"github.com/quorum/quorum/internal/protocol"
@@ -68,8 +67,9 @@ func Connect(endpoints []Endpoint, config Config) *Cluster {
 	c := &Cluster{config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
 	c.life, c.stop = context.WithCancel(context.Background())
 	for class, keys := range budgets {
-		c.admission.budgets[class] = semaphore.NewWeighted(keys)
+		c.admission.budgets[class].limit = keys
 	}
+	c.admission.congestion.limit = budgets[NewWork]
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
 	}
@@ -93,17 +93,23 @@ func (c *Cluster) Name(node int) string { return c.links[node].endpoint.Name }
 
 // RoundTrip is how long the quickest majority took over its last answers.
 func (c *Cluster) RoundTrip() time.Duration {
-	trips := make([]time.Duration, 0, 8)
+	return c.ofMajority(func(l *link) int64 { return l.roundTrip.Load() })
+}
+
+// ofMajority returns the least time that a majority of the links stays within.
+// A link that gives 0 is no part of a majority, and without one the result is 0.
+func (c *Cluster) ofMajority(nanoseconds func(*link) int64) time.Duration {
+	times := make([]int64, 0, 8)
 	for _, l := range c.links {
-		trips = append(trips, time.Duration(l.roundTrip.Load()))
+		if n := nanoseconds(l); n > 0 {
+			times = append(times, n)
+		}
 	}
-	slices.Sort(trips)
-	// A node that has never answered is no part of a majority.
-	trips = slices.DeleteFunc(trips, func(trip time.Duration) bool { return trip == 0 })
-	if len(trips) < c.Quorum() {
+	if len(times) < c.Quorum() {
 		return 0
 	}
-	return trips[c.Quorum()-1]
+	slices.Sort(times)
+	return time.Duration(times[c.Quorum()-1])
 }
 
 // Await returns at once while a majority answers. Otherwise it gives the other

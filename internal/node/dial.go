@@ -18,7 +18,7 @@ func (l *link) open(id int32) (*session, error) {
 	defer cancel()
 	start := time.Now()
 
-	s := &session{link: l, id: id, done: make(chan struct{})}
+	s := &session{link: l, id: id, done: make(chan struct{}), batchLimit: firstBatch}
 	var err error
 	if s.conn, err = l.endpoint.dial(ctx); err == nil {
 		stop := context.AfterFunc(ctx, s.hangUp)
@@ -37,6 +37,7 @@ func (l *link) open(id int32) (*session, error) {
 		return nil, unfit
 	}
 	s.pipeline, s.counterRead = protocol.NewPipeline(s.conn, config.Keyspace), start
+	s.quickest = time.Since(start)
 	return s, nil
 }
 

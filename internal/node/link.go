@@ -41,7 +41,8 @@ type link struct {
 	hurry     chan struct{} // ends the backoff of a node that is down
 	redial    chan struct{} // asks for a new connection beside the present one
 	heard     atomic.Uint64 // counts the values that have arrived
-	roundTrip atomic.Int64
+	roundTrip atomic.Int64  // of the last batch
+	delay     atomic.Int64  // the part of that which it spent waiting behind others
 
 	mu         sync.Mutex
 	work       sync.Cond // wakes the writer
@@ -147,6 +148,7 @@ func (l *link) setFault(err error) (owed []*Round) {
 		l.faultSince = l.cluster.config.Clock.Now()
 	}
 	l.fault = err
+	l.delay.Store(int64(l.cluster.config.Timeout))
 	l.queue, owed = keep(l.queue, l.session != nil)
 	for _, b := range l.flight {
 		for i := range b.calls {

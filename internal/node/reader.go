@@ -37,6 +37,7 @@ func (s *session) read() error {
 		if err = s.land(b, &in); in.news {
 			s.link.cluster.publish()
 		}
+		s.link.cluster.adapt()
 		s.deliver(&in)
 		if in.finding.Counter > 0 {
 			s.link.cluster.shareCounter(in.finding.Counter)
@@ -96,7 +97,10 @@ func (s *session) land(b *batch, in *landing) (err error) {
 	if l.session != s {
 		return errReplaced
 	}
-	l.roundTrip.Store(int64(max(time.Since(b.started), 1)))
+	trip := max(time.Since(b.started), 1)
+	s.quickest = min(s.quickest, trip)
+	l.roundTrip.Store(int64(trip))
+	l.delay.Store(int64(max(trip-s.quickest, 1)))
 
 	// A node that was late is back once it has answered something on time.
 	if l.fault != nil && l.lag() <= ticksPerTimeout {

@@ -10,12 +10,19 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/protocol"
 )
 
 const (
 	// maxBatch bounds how long the first call of a batch waits for the last.
 	maxBatch = 512
+	// firstBatch bounds the first batch of a connection, and each later one may be
+	// twice as large. Nothing is heard while a merged batch travels, so a slow
+	// link that began with a full one would be taken for dead again and again.
+	firstBatch = 16
+	// batchesPerTrip is about how many batches that are not full go out in a round trip.
+	batchesPerTrip = 8
 	// maxYields bounds how long a write waits for other goroutines, which may be busy ones.
 	maxYields = 4
 	// idleCheckInterval is how often a node that gets no votes is checked, so
@@ -39,6 +46,8 @@ type session struct {
 	// Guarded by link.mu.
 	checkDue    bool
 	counterRead time.Time
+	batchLimit  int
+	quickest    time.Duration // of its round trips
 	// drained is set while the writer holds back for the next session. It is
 	// signalled when nothing is in flight.
 	drained chan struct{}
@@ -51,7 +60,7 @@ func (s *session) serve() {
 	defer close(s.done)
 	reading := make(chan struct{})
 	var helpers sync.WaitGroup
-	helpers.Go(s.write)
+	helpers.Go(func() { s.write(reading) })
 	helpers.Go(func() { s.keepChecking(reading) })
 	s.err = fmt.Errorf("%w: %w", ErrBroken, sanitize(s.read()))
 	close(reading)
@@ -79,10 +88,10 @@ func (s *session) keepChecking(reading <-chan struct{}) {
 	}
 }
 
-func (s *session) write() {
+func (s *session) write(reading <-chan struct{}) {
 	defer s.hangUp()
 	for {
-		b, withdrawn := s.nextBatch()
+		b, withdrawn := s.nextBatch(reading)
 		if b == nil {
 			return
 		}
@@ -100,7 +109,7 @@ var errWithdrawn = errors.New("was not asked, as the caller had its answer or ha
 
 // nextBatch waits for calls and moves them into flight. It returns nil when
 // the session is over.
-func (s *session) nextBatch() (b *batch, withdrawn []*Round) {
+func (s *session) nextBatch(reading <-chan struct{}) (b *batch, withdrawn []*Round) {
 	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -110,7 +119,14 @@ func (s *session) nextBatch() (b *batch, withdrawn []*Round) {
 			return nil, nil
 		case len(l.queue) == 0 && !s.checkDue, s.drained != nil:
 			l.work.Wait()
-		case len(l.queue) == queued || len(l.queue) >= maxBatch || yields == maxYields:
+		case len(l.queue) >= s.batchLimit:
+			return s.launch()
+		case l.pause() > 0:
+			pause := l.pause()
+			l.mu.Unlock()
+			backoff.Sleep(reading, pause)
+			l.mu.Lock()
+		case len(l.queue) == queued || yields == maxYields:
 			return s.launch()
 		default:
 			// Callers that are ready to run get to join this write, while more keep coming.
@@ -120,6 +136,19 @@ func (s *session) nextBatch() (b *batch, withdrawn []*Round) {
 			l.mu.Lock()
 		}
 	}
+}
+
+// pause is how much longer the next batch has to wait. A batch costs its scripts
+// and its check however few calls it has, and admission counts only the calls.
+// Callers that come one by one would so swamp a node with small batches. Spacing
+// them out over the time that the node takes to answer keeps their number down,
+// and adds only a fraction of that time to a call.
+func (l *link) pause() time.Duration {
+	if len(l.flight) < batchesPerTrip {
+		return 0
+	}
+	oldest, newest := l.flight[0].started, l.flight[len(l.flight)-1].started
+	return min(newest.Sub(oldest), l.cluster.config.Timeout)/batchesPerTrip - time.Since(newest)
 }
 
 func (s *session) launch() (b *batch, withdrawn []*Round) {
@@ -132,7 +161,8 @@ func (s *session) launch() (b *batch, withdrawn []*Round) {
 	s.pipeline.Begin(&b.wire)
 
 	var votes bool
-	taken := l.queue[:min(len(l.queue), maxBatch)]
+	taken := l.queue[:min(len(l.queue), s.batchLimit)]
+	s.batchLimit = min(2*s.batchLimit, maxBatch)
 	for _, c := range taken {
 		if c.round != nil && c.round.withdrawn.Load() {
 			withdrawn, l.backlog = append(withdrawn, c.round), l.backlog-c.command.Size()

@@ -45,6 +45,7 @@ type Pipeline struct {
 	open      []int          // the frames of the present batch that calls may still join
 	lastFrame map[string]int // for each key, the last frame that concerns it
 	loaded    []*script      // sent whole, so that their digests will do
+	flushed   atomic.Bool    // the node has said that it lacks one of those
 	noDigests atomic.Bool    // an ACL forbids EVALSHA
 }
 
@@ -108,6 +109,9 @@ func (p *Pipeline) frameFor(b *Batch, command *Command) int {
 func (p *Pipeline) knows(s *script) bool {
 	if s == nil || s.digest == "" || p.noDigests.Load() {
 		return false
+	}
+	if p.flushed.Swap(false) {
+		p.loaded = p.loaded[:0]
 	}
 	if slices.Contains(p.loaded, s) {
 		return true
@@ -261,5 +265,9 @@ func (p *Pipeline) deservesResend(f frame, refusal redis.Error) bool {
 		// One forbidden key makes a node reject a whole merged script.
 		return f.calls > 1 || f.byDigest
 	}
-	return f.byDigest && said(refusal, "NOSCRIPT")
+	if f.byDigest && said(refusal, "NOSCRIPT") {
+		p.flushed.Store(true)
+		return true
+	}
+	return false
 }

@@ -190,7 +190,7 @@ func TestAFullFrameIsFollowedByANewOne(t *testing.T) {
 
 func TestOnlyAScriptThatMayRunLateGoesByDigest(t *testing.T) {
 	p, claim := NewPipeline(new(wire), ""), claimOn("a")
-	for _, want := range []string{"EVAL EVAL EVAL EVAL ", "EVAL EVAL EVAL EVALSHA "} {
+	for _, want := range []string{"EVAL EVAL EVAL EVAL ", "EVALSHA EVAL EVAL EVALSHA "} {
 		if _, got := send(t, p, claim.Take(&Turn{}), claim.PutBack(MarkerLife), claim.Renew(MarkerLife), claim.Release()); got != want {
 			t.Errorf("sent %s, want %s", got, want)
 		}
@@ -205,7 +205,7 @@ func TestWhichRefusalsDeserveAResend(t *testing.T) {
 		resend   bool
 		next     string
 	}{
-		{"NOSCRIPT No matching script", []Command{a.Release()}, true, "EVALSHA "},
+		{"NOSCRIPT No matching script", []Command{a.Release()}, true, "EVAL "},
 		{"NOPERM this user has no permissions to run the 'evalsha' command", []Command{a.Release()}, true, "EVAL "},
 		{"NOPERM no permissions to access a key", []Command{a.Renew(1), b.Renew(1)}, true, "EVAL "},
 		{"NOPERM no permissions to access a key", []Command{a.Renew(1)}, false, "EVAL "},

@@ -14,9 +14,10 @@ import (
 type script struct {
 	name   string
 	source string
-	// digest is set only if the script does no harm when it runs later than it
-	// was sent. An EVALSHA has to be sent again after NOSCRIPT, and then lands
-	// behind commands that were meant to follow it.
+	// digest is set only if the script may be sent again after NOSCRIPT, and so
+	// land behind commands that were meant to follow it. An attempt may, as it is
+	// sent again only until it is decided or given up, and its release comes later.
+	// A renewal may not: it can still be undecided when its lease is released.
 	digest string
 	merges merging
 	// shared counts the values at the start of the reply that belong to all calls.
@@ -40,14 +41,14 @@ const (
 
 // The scripts. Each file states its arguments and its reply.
 var (
-	takeAllScript  = load("take_all", "base", perCall)
-	takeTurnScript = load("take_turn", "base call queue", never)
+	takeAllScript  = load("take_all", "base", perCall).mayRunLate()
+	takeTurnScript = load("take_turn", "base call queue", never).mayRunLate()
 	renewScript    = load("renew", "base", perKey)
 	confirmScript  = load("confirm", "base", perKey)
 	putBackScript  = load("put_back", "base", perKey)
 	releaseScript  = load("release", callLibs, perKey).mayRunLate()
 
-	seatTakeScript    = load("seat_take", queueLibs, perCall)
+	seatTakeScript    = load("seat_take", queueLibs, perCall).mayRunLate()
 	seatRenewScript   = load("seat_renew", seatLibs, perCall)
 	seatPutBackScript = load("seat_put_back", seatLibs, perCall)
 	seatReleaseScript = load("seat_release", seatLibs, perCall).mayRunLate()
@@ -58,7 +59,7 @@ var (
 	waitScript  = load("wait", queueLibs, never).mayRunLate()
 	leaveScript = load("leave", "base call seats slots", never)
 
-	fenceScript        = load("fence", "base counter", perKey).sharing(2)
+	fenceScript        = load("fence", "base counter", perKey).sharing(2).mayRunLate()
 	fenceRestoreScript = load("fence_restore", "base counter", never)
 
 	detachScript     = load("detach", "base witness", never)

@@ -1,0 +1,62 @@
+package node
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestABudgetKeepsItsLimitAndLosesNoKeys(t *testing.T) {
+	const most = 20
+	for seed := range uint64(50) {
+		synctest.Test(t, func(t *testing.T) {
+			random, b := rand.New(rand.NewPCG(seed, 0)), &budget{limit: most}
+			moment := func() time.Duration { return time.Duration(random.IntN(10)) * time.Millisecond }
+			var used atomic.Int64
+			var callers sync.WaitGroup
+			for range 100 {
+				keys, limit, start, patience, work := 1+random.IntN(2*most), 1+random.IntN(most), moment(), moment(), moment()
+				callers.Go(func() {
+					time.Sleep(start)
+					b.resize(limit)
+					ctx, cancel := context.WithCancel(t.Context())
+					defer cancel()
+					if patience > 0 {
+						defer time.AfterFunc(patience, cancel).Stop()
+					}
+					if !b.tryAcquire(keys) && !b.acquire(ctx, keys) {
+						return
+					}
+					if all := int(used.Add(int64(keys))); all > most && all > keys {
+						t.Errorf("seed %d: %d keys are in use", seed, all)
+					}
+					time.Sleep(work)
+					used.Add(-int64(keys))
+					b.release(keys)
+				})
+			}
+			if callers.Wait(); b.used != 0 || b.waiting != 0 {
+				t.Errorf("seed %d: %d keys are left in use, and %d waiting", seed, b.used, b.waiting)
+			}
+		})
+	}
+}
+
+// The node of this model answers its keys one after another.
+func TestNewWorkSettlesAtWhatANodeCanCarry(t *testing.T) {
+	const timeout = 500 * time.Millisecond
+	for _, perKey := range []time.Duration{time.Microsecond, 100 * time.Microsecond, time.Millisecond} {
+		for _, limit := range []int{leastNewWork, budgets[NewWork]} {
+			for range 50 {
+				limit = nextLimit(limit, time.Duration(limit)*perKey, timeout)
+			}
+			if delay := time.Duration(limit) * perKey; delay > timeout/2 || delay < timeout/8 && limit < budgets[NewWork] {
+				t.Errorf("at %v a key the limit is %d, which takes %v", perKey, limit, delay)
+			}
+		}
+	}
+}
