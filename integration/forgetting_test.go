@@ -181,6 +181,28 @@ func TestANodeThatForgotALockAdmitsNoSecondHolder(t *testing.T) {
 	}
 }
 
+// The copy has the node's witness and lacks its lock. Each sign of that must do
+// alone, as a batch of votes is followed by only one of them.
+func TestANodeThatTookAnOldCopyOfItselfDoesNotVote(t *testing.T) {
+	t.Parallel()
+	for sign, hidden := range map[string]string{"the replication id": "total_net_repl_input_bytes", "the bytes copied": "master_replid"} {
+		t.Run(sign, func(t *testing.T) {
+			if hidden == "master_replid" && !testbed.VersionAtLeast(t, 7, 0) {
+				t.Skip("this server does not count them")
+			}
+			servers := parallelOn(t, 1)
+			proxies, old := servers.Proxies(), testbed.StartServer(t, promptSync)
+			imitate(proxies, withoutField(hidden))
+			rival := warm(t, proxies.Addrs(), shortlyGuarded...)
+			old.Do("SET", "redlock:witness", servers[0].Get("redlock:witness"))
+			occupy(servers, "job")
+			follow(t, servers[0], old)
+			servers.Do("REPLICAOF", "NO", "ONE")
+			wantErr(t, errOf(rival.TryLock(t.Context(), "job")), redlock.ErrNoQuorum)
+		})
+	}
+}
+
 func TestALaggingReplicaThatIsPromotedAdmitsNoSecondHolder(t *testing.T) {
 	servers := parallelOn(t, 5, promptSync)
 	masters, replicas := servers[:3], servers[3:]

@@ -58,7 +58,9 @@ func (a *age) check(f *protocol.Finding) (announced time.Duration) {
 		a.doubt("its statistics were reset, which can hide evictions")
 	case now.Evicted != a.server.Evicted:
 		a.doubt(reasonEvicted)
-	case now.ReplicationID != a.server.ReplicationID:
+	case now.Copied != a.server.Copied:
+		a.doubt("it has been a replica")
+	case f.Asked == protocol.CheckAll && now.ReplicationID != a.server.ReplicationID:
 		a.doubt("its replication id has changed, as it does in a failover")
 	}
 	a.server.Commands = f.Server.Commands

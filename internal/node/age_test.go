@@ -69,16 +69,17 @@ func TestOnlyTheSameServerWithTheSameWitnessKeepsItsAge(t *testing.T) {
 
 func TestASignOfLossCostsTheVoteUntilANewWitnessIsAGuardOld(t *testing.T) {
 	for name, spoil := range map[string]func(*protocol.Finding){
-		"no witness":         func(f *protocol.Finding) { f.Witness = nil },
-		"another witness":    func(f *protocol.Finding) { f.Witness = []byte(reportOf("run", "w2", 0).stored) },
-		"an eviction":        func(f *protocol.Finding) { f.Server.Evicted++ },
-		"no eviction count":  func(f *protocol.Finding) { f.Server.CountsEvictions = false },
-		"a statistics reset": func(f *protocol.Finding) { f.Server.Commands-- },
-		"a failover":         func(f *protocol.Finding) { f.Server.ReplicationID = "other" },
+		"no witness":           func(f *protocol.Finding) { f.Witness = nil },
+		"another witness":      func(f *protocol.Finding) { f.Witness = []byte(reportOf("run", "w2", 0).stored) },
+		"an eviction":          func(f *protocol.Finding) { f.Server.Evicted++ },
+		"no eviction count":    func(f *protocol.Finding) { f.Server.CountsEvictions = false },
+		"a statistics reset":   func(f *protocol.Finding) { f.Server.Commands-- },
+		"a spell as a replica": func(f *protocol.Finding) { f.Server.Copied++ },
+		"a failover":           func(f *protocol.Finding) { f.Server.ReplicationID = "other" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, later := oldAge(), noon.Add(time.Minute)
-			well := protocol.Finding{Witness: []byte(a.stored), Server: a.server}
+			well := protocol.Finding{Asked: protocol.CheckAll, Witness: []byte(a.stored), Server: a.server}
 			well.Server.Commands += 50
 			if a.check(&well); timeToVote(a, noon) != 0 {
 				t.Fatal("a node that has lost nothing does not vote")

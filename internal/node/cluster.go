@@ -69,7 +69,7 @@ func Connect(endpoints []Endpoint, config Config) *Cluster {
 	for class, keys := range budgets {
 		c.admission.budgets[class].limit = keys
 	}
-	c.admission.congestion.limit = budgets[NewWork]
+	c.admission.congestion.limit.Store(int64(budgets[NewWork]))
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
 	}

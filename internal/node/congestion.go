@@ -2,6 +2,7 @@ package node
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -12,21 +13,31 @@ const leastNewWork = 32
 // them can carry. On slow ones the full budget would make a majority late, and
 // then nothing is granted and renewals queue behind the clean-ups.
 type congestion struct {
+	limit   atomic.Int64 // is written under mu
 	mu      sync.Mutex
-	limit   int
 	changed time.Time
 }
 
 // adapt follows the time that a majority's last batches spent waiting behind
-// others. The distance to the nodes is no part of that.
-func (c *Cluster) adapt() {
-	delay, trip := c.ofMajority(func(l *link) int64 { return l.delay.Load() }), c.RoundTrip()
+// others. The distance to the nodes is no part of that. l has just answered.
+func (c *Cluster) adapt(l *link) {
 	g := &c.admission.congestion
+	next := func(delay time.Duration) (limit int, differs bool) {
+		present := int(g.limit.Load())
+		limit = nextLimit(present, delay, c.config.Timeout)
+		return limit, limit != present
+	}
+	// On healthy nodes the readers get no further, and so share no mutex.
+	if _, differs := next(time.Duration(l.delay.Load())); !differs {
+		return
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// A change shows in the delay only a round trip later.
-	if limit := nextLimit(g.limit, delay, c.config.Timeout); limit != g.limit && time.Since(g.changed) >= trip {
-		g.limit, g.changed = limit, time.Now()
+	limit, differs := next(c.ofMajority(func(l *link) int64 { return l.delay.Load() }))
+	if differs && time.Since(g.changed) >= c.RoundTrip() {
+		g.limit.Store(int64(limit))
+		g.changed = time.Now()
 		c.admission.budgets[NewWork].resize(limit)
 	}
 }

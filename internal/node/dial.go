@@ -36,7 +36,7 @@ func (l *link) open(id int32) (*session, error) {
 		s.hangUp()
 		return nil, unfit
 	}
-	s.pipeline, s.counterRead = protocol.NewPipeline(s.conn, config.Keyspace), start
+	s.pipeline, s.lastFullCheck = protocol.NewPipeline(s.conn, config.Keyspace), start
 	s.quickest = time.Since(start)
 	return s, nil
 }

@@ -37,7 +37,7 @@ func (s *session) read() error {
 		if err = s.land(b, &in); in.news {
 			s.link.cluster.publish()
 		}
-		s.link.cluster.adapt()
+		s.link.cluster.adapt(s.link)
 		s.deliver(&in)
 		if in.finding.Counter > 0 {
 			s.link.cluster.shareCounter(in.finding.Counter)
@@ -146,7 +146,7 @@ func (l *link) judge(b *batch, in *landing) error {
 		in.void = unfit
 		return unfit
 	}
-	if b.check == protocol.CheckAll {
+	if finding.Asked == protocol.CheckAll {
 		l.counter.known = finding.Counter
 	}
 

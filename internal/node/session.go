@@ -28,8 +28,9 @@ const (
 	// idleCheckInterval is how often a node that gets no votes is checked, so
 	// that its guard starts soon after a loss of data.
 	idleCheckInterval = 5 * time.Second
-	// counterInterval is how often the check behind votes also reads the fence counter.
-	counterInterval = 100 * time.Millisecond
+	// fullCheckInterval is how often votes are followed by the full check, which
+	// reads the fence counter, on a node whose statistics show any loss of data.
+	fullCheckInterval = 100 * time.Millisecond
 )
 
 // A session is one connection to a node, with one writer and one reader.
@@ -44,10 +45,10 @@ type session struct {
 	err      error
 
 	// Guarded by link.mu.
-	checkDue    bool
-	counterRead time.Time
-	batchLimit  int
-	quickest    time.Duration // of its round trips
+	checkDue      bool
+	lastFullCheck time.Time
+	batchLimit    int
+	quickest      time.Duration // of its round trips
 	// drained is set while the writer holds back for the next session. It is
 	// signalled when nothing is in flight.
 	drained chan struct{}
@@ -189,8 +190,8 @@ func (s *session) chooseCheck(votes bool, now time.Time) protocol.Check {
 		return protocol.CheckAlive
 	case !due && !(votes && l.isGuarded()):
 		return protocol.NoCheck
-	case due || now.Sub(s.counterRead) >= counterInterval:
-		s.counterRead = now
+	case due || !l.age.server.CountsCopied || now.Sub(s.lastFullCheck) >= fullCheckInterval:
+		s.lastFullCheck = now
 		return protocol.CheckAll
 	default:
 		return protocol.CheckData

@@ -81,8 +81,8 @@ func (p *Pipeline) Add(b *Batch, command *Command, alone bool) {
 		b.frames = append(b.frames, frame{first: position, last: position, calls: 1, keys: len(command.keys), byDigest: !alone && p.knows(s)})
 	}
 
-	// Frames ahead of the first open one can never be passed.
-	if len(p.open) > 0 {
+	// Only a frame behind an open one can be passed.
+	if len(p.open) > 0 && at > slices.Min(p.open) {
 		for _, key := range command.keys {
 			p.lastFrame[key.(string)] = at
 		}

@@ -13,8 +13,8 @@ type Check uint8
 const (
 	NoCheck    Check = iota
 	CheckAlive       // any answer will do
-	CheckData        // whether the node has lost data
-	CheckAll         // that, and its fence counter
+	CheckData        // the witness and the statistics
+	CheckAll         // those, the role and replication id, and the fence counter
 )
 
 // A question is a command that is made once, and sent behind many batches.
@@ -28,7 +28,7 @@ type question struct {
 // can evict or fail over, as an operator can change that between two batches.
 func questions(k Keyspace) [CheckAll + 1][]question {
 	all := []question{{"GET", []any{k.witnessKey()}}, {"INFO", []any{"stats"}}, {"INFO", []any{"replication"}}, {"GET", []any{k.fenceKey()}}}
-	return [...][]question{CheckAlive: {{verb: "PING"}}, CheckData: all[:3], CheckAll: all}
+	return [...][]question{CheckAlive: {{verb: "PING"}}, CheckData: all[:2], CheckAll: all}
 }
 
 // Replies is the number of replies that the check gets.
@@ -36,8 +36,9 @@ func (p *Pipeline) Replies(c Check) int { return len(p.questions[c]) }
 
 // A Finding is the answer to a check. What was not asked is left zero.
 type Finding struct {
+	Asked   Check
 	Witness []byte
-	// Server has only the role, the replication id, and the counts of evictions and commands.
+	// Server has only the fields that can show a loss of data.
 	Server  Server
 	Counter int64
 	// Refusal is why the node did not answer all that its vote depends on.
@@ -46,12 +47,12 @@ type Finding struct {
 
 // Read takes in the check's replies. Its only error is ErrGarbage.
 func (c Check) Read(values []any, f *Finding) error {
-	if *f = (Finding{}); c < CheckData {
+	if *f = (Finding{Asked: c}); c < CheckData {
 		return nil
 	}
 	var texts [3][]byte
-	for i := range texts {
-		switch value := values[i].(type) {
+	for i, value := range values[:min(len(values), len(texts))] {
+		switch value := value.(type) {
 		case []byte:
 			texts[i] = value
 		case redis.Error:
@@ -64,9 +65,9 @@ func (c Check) Read(values []any, f *Finding) error {
 		}
 	}
 	f.Witness = texts[0]
-	f.Server.pick(texts[1], "evicted_keys", "total_commands_processed")
-	f.Server.pick(texts[2], "role", "master_replid")
+	f.Server.pick(texts[1], "evicted_keys", "total_commands_processed", "total_net_repl_input_bytes")
 	if c == CheckAll {
+		f.Server.pick(texts[2], "role", "master_replid")
 		f.Counter, _ = parseCounter(values[len(texts)])
 	}
 	return nil

@@ -46,7 +46,7 @@ func (c *Command) Size() int { return max(len(c.keys), 1) }
 // A Status is a node's verdict on a command. Everything but Done is a refusal.
 type Status int8
 
-// The statuses, as in lua/lib/base.lua.
+// The statuses, as in lua/lib/status.lua.
 const (
 	Done       Status = 1
 	Refused    Status = 0

@@ -49,8 +49,8 @@ func (k Keyspace) Examine(conn redis.Conn, receive func() (any, error), commands
 	questions = append(questions,
 		question{"EVAL", append([]any{examineScript.source, 0, k.side()}, trialsOf(commands)...), &e.ScriptErr, e.readScript},
 		question{"EVAL", []any{pingScript.source, 2, k.witnessKey(), k.fenceKey()}, &e.SeveralKeysErr, nil},
-		question{"INFO", nil, &e.InfoErr, e.ReadInfo},
-		question{"INFO", []any{"commandstats"}, &ignored, e.ReadInfo},
+		question{"INFO", nil, &e.InfoErr, e.readInfo},
+		question{"INFO", []any{"commandstats"}, &ignored, e.readInfo},
 	)
 
 	ask := func(questions ...question) error {
@@ -82,7 +82,7 @@ func (k Keyspace) Examine(conn redis.Conn, receive func() (any, error), commands
 	return e, err
 }
 
-func (e *Examination) ReadInfo(value any) error {
+func (e *Examination) readInfo(value any) error {
 	text, isText := value.([]byte)
 	if !isText {
 		return ErrGarbage

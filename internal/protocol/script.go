@@ -34,7 +34,6 @@ const (
 )
 
 const (
-	callLibs  = "base call"
 	seatLibs  = "base call seats"
 	queueLibs = "base call queue seats slots"
 )
@@ -46,7 +45,7 @@ var (
 	renewScript    = load("renew", "base", perKey)
 	confirmScript  = load("confirm", "base", perKey)
 	putBackScript  = load("put_back", "base", perKey)
-	releaseScript  = load("release", callLibs, perKey).mayRunLate()
+	releaseScript  = load("release", "delete_own base call", perKey).mayRunLate()
 
 	seatTakeScript    = load("seat_take", queueLibs, perCall).mayRunLate()
 	seatRenewScript   = load("seat_renew", seatLibs, perCall)
@@ -83,7 +82,7 @@ var files embed.FS
 // names the script for whoever reads MONITOR or the slow log.
 func load(name, libs string, merges merging) *script {
 	parts := []string{"-- redlock " + name + "\n"}
-	for lib := range strings.FieldsSeq(libs) {
+	for lib := range strings.FieldsSeq("status " + libs) {
 		if libraries[lib] == "" {
 			libraries[lib] = read("lib/" + lib)
 		}

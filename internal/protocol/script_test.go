@@ -49,7 +49,7 @@ func TestTheTrialsAreTheCommandsThatScriptsCall(t *testing.T) {
 func TestGoAndLuaAgreeOnTheirConstants(t *testing.T) {
 	for _, row := range []struct{ file, text string }{
 		{"lua/lib/call.lua", fmt.Sprintf("local MARKER_LIFE = %d\n", MarkerLife.Milliseconds())},
-		{"lua/lib/base.lua", fmt.Sprintf("local DONE, REFUSED, DATA, OTHER_LIMIT, GONE = %d, %d, %d, %d, %d\n", Done, Refused, Data, OtherLimit, Gone)},
+		{"lua/lib/status.lua", fmt.Sprintf("local DONE, REFUSED, DATA, OTHER_LIMIT, GONE = %d, %d, %d, %d, %d\n", Done, Refused, Data, OtherLimit, Gone)},
 		{"lua/lib/base.lua", "'^" + markerPrefix},
 		{"lua/lib/call.lua", "'" + markerPrefix + "'"},
 		{"lua/lib/queue.lua", "'^" + semaphorePrefix},

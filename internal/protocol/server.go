@@ -21,6 +21,9 @@ type Server struct {
 
 	ReplicationID string
 	Replicas      int
+	// Copied counts the bytes that it has read as a replica. Redis 6 does not say.
+	Copied       int64
+	CountsCopied bool
 
 	EvictionPolicy  string
 	CountsEvictions bool
@@ -78,6 +81,9 @@ func (s *Server) readField(field, value string) {
 		s.neverPromoted = value == "-1"
 	case "connected_slaves":
 		s.Replicas, _ = strconv.Atoi(value)
+	case "total_net_repl_input_bytes":
+		copied, err := strconv.ParseInt(value, 10, 64)
+		s.Copied, s.CountsCopied = copied, err == nil
 	case "maxmemory_policy":
 		s.EvictionPolicy = value
 	case "evicted_keys":

@@ -55,7 +55,7 @@ func TestWhatINFOLeavesOutCountsAgainstTheServer(t *testing.T) {
 func TestACheckReadsWhatTheHandshakeDoes(t *testing.T) {
 	info := []byte("# Section\r\nnot_evicted_keys:7\r\nevicted_keys_total:8\r\n" + cleanInfo)
 	var f Finding
-	if err := CheckData.Read([]any{nil, info, info}, &f); err != nil {
+	if err := CheckAll.Read([]any{nil, info, info, nil}, &f); err != nil {
 		t.Fatal(err)
 	}
 	if want := (Server{Role: "master", ReplicationID: "def", CountsEvictions: true, Commands: 12}); f.Server != want {

@@ -1,8 +1,4 @@
--- What most scripts need: the node's time, the names of side keys, and markers.
-local side = ARGV[1]
-
--- The statuses, as in command.go.
-local DONE, REFUSED, DATA, OTHER_LIMIT, GONE = 1, 0, -1, -2, -3
+-- What most scripts need: the node's time, markers, and the calls of a merged script.
 
 -- The time in milliseconds. It is read once, so a script sees a single instant.
 local millis
