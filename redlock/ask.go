@@ -27,13 +27,9 @@ func (c *Coordinator) admit(ctx context.Context, class node.Class, keys int) (no
 	return permit, nil
 }
 
-// questionWeight is about how many plain keys cost a node as much as a script
-// that describes a name.
-const questionWeight = 8
-
 // census asks every node, and waits for all their answers.
 func (c *Coordinator) census(ctx context.Context, command protocol.Command) (node.Result, *refusal) {
-	permit, r := c.admit(ctx, node.NewWork, questionWeight)
+	permit, r := c.admit(ctx, node.NewWork, protocol.QuestionWeight)
 	if r != nil {
 		return node.Result{}, r
 	}
@@ -47,7 +43,7 @@ func (c *Coordinator) askEach(ctx context.Context, n int, command func(int) prot
 	for first := 0; first < n; first += atOnce {
 		var rounds []*node.Round
 		for i := first; i < min(first+atOnce, n); i++ {
-			permit, r := c.admit(ctx, node.NewWork, questionWeight)
+			permit, r := c.admit(ctx, node.NewWork, protocol.QuestionWeight)
 			if r != nil {
 				return c.explain(ctx, r.err)
 			}

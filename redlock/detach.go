@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/quorum/quorum/internal/node"
 	"github.com/quorum/quorum/internal/protocol"
 	"github.com/quorum/quorum/internal/queue"
 	"github.com/quorum/quorum/internal/vote"
@@ -38,7 +37,7 @@ func (l *Lease) Detach(ctx context.Context, keep time.Duration) (handle string, 
 		return "", l.finish(h.lost("was re-entered while it was being detached, so it was unlocked instead", nil))
 	}
 	h.c.lines.Unlocked(h.claim.Key(), queue.Terms{}, nil)
-	handle, err = h.detach(ctx, keep, l.req.terms.owner)
+	handle, err = h.detach(unlessEnded(ctx), keep, l.req.terms.owner)
 	defer l.observeHold(err)
 	return handle, l.finish(err)
 }
@@ -67,14 +66,8 @@ func (l *Lease) checkDetach(keep time.Duration) error {
 func (h *hold) detach(ctx context.Context, keep time.Duration, owner string) (string, error) {
 	c := h.c
 	defer c.leave()
-	h.letGo()
-	if ctx.Err() != nil {
-		ctx = context.WithoutCancel(ctx)
-	}
-	c.nodes.Await(ctx, nil)
-	permit, _ := c.nodes.Admit(ctx, node.HolderWork, len(h.names))
 	handle := &protocol.Handle{ID: uuid.New(), Names: h.names}
-	result := c.nodes.Ask(h.claim.Detach(handle, keep, owner, c.now()), vote.Confirm, permit).Wait(ctx)
+	result := h.lastRound(ctx, func() protocol.Command { return h.claim.Detach(handle, keep, owner, c.now()) })
 
 	// A node that missed the swap still has the old token.
 	c.nodes.TellAll(h.claim.Release())

@@ -46,7 +46,7 @@ func (c *Coordinator) List(ctx context.Context, pattern string) ([]Status, error
 // finish, so that every lock that is held is among them.
 func (c *Coordinator) scan(ctx context.Context, pattern string) ([]string, error) {
 	// Each node has one page at a time to answer, so one permit covers them all.
-	permit, r := c.admit(ctx, node.NewWork, questionWeight)
+	permit, r := c.admit(ctx, node.NewWork, protocol.QuestionWeight)
 	if r != nil {
 		return nil, r.err
 	}

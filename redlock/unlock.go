@@ -37,7 +37,7 @@ func (l *Lease) Unlock(ctx context.Context) error {
 		defer l.observeHold(nil)
 	default:
 		// Observers come after the result is set, as one may call Unlock again.
-		err = h.release(ctx)
+		err = h.release(unlessEnded(ctx))
 		defer l.observeHold(err)
 	}
 	return l.finish(err)
@@ -120,33 +120,42 @@ func (l *Lease) observeHold(err error) {
 	c.observe(root.values, EventHold, root.req, root, root.granted, err)
 }
 
-// letGo ends a vacant hold, so that nothing more is sent to keep it. It returns
-// the end of its validity.
-func (h *hold) letGo() time.Time {
+// letGo ends a vacant hold, so that nothing more is sent to keep it.
+func (h *hold) letGo() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ended == nil {
 		h.ended = ErrUnlocked
 		h.c.schedule.Cancel(&h.alarm)
 	}
-	return h.until
+}
+
+// unlessEnded returns ctx, or else one that never ends. Work often ends because
+// its context has, and its keys must be settled all the same.
+func unlessEnded(ctx context.Context) context.Context {
+	if ctx.Err() != nil {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
+// lastRound lets go of a vacant hold, and sends the command that settles its keys.
+// That goes out even if ctx ends before it is admitted.
+func (h *hold) lastRound(ctx context.Context, command func() protocol.Command) node.Result {
+	h.letGo()
+	nodes := h.c.nodes
+	nodes.Await(ctx, nil)
+	permit, _ := nodes.Admit(ctx, node.HolderWork, h.first.req.weight())
+	return nodes.Ask(command(), vote.Confirm, permit).Wait(ctx)
 }
 
 // release ends a vacant hold and frees its keys.
 func (h *hold) release(ctx context.Context) error {
 	c := h.c
 	defer c.leave()
-	until := h.letGo()
-	if ctx.Err() != nil {
-		ctx = context.WithoutCancel(ctx)
-	}
-	// The release goes out even if ctx ends before it is admitted.
-	c.nodes.Await(ctx, nil)
-	permit, _ := c.nodes.Admit(ctx, node.HolderWork, h.first.req.weight())
-	result := c.nodes.Ask(h.releaseCommand(), vote.Confirm, permit).Wait(ctx)
-
+	result := h.lastRound(ctx, h.releaseCommand)
 	switch {
-	case result.Outcome == vote.Refused && !clock.Reached(c.now(), until):
+	case result.Outcome == vote.Refused && !clock.Reached(c.now(), h.first.Until()):
 		return h.disowned(vote.Refused)
 	case result.Answered():
 		// A majority of deletes would be too much to ask of a holder that won a

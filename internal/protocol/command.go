@@ -31,6 +31,9 @@ type Command struct {
 // seatWeight is about how many plain keys cost a node as much as one seat.
 const seatWeight = 4
 
+// QuestionWeight is the same for a script that describes a name or its queue.
+const QuestionWeight = 8
+
 // Weight is the work that a lock of that mode on that many names makes for a
 // node, in keys.
 func Weight(mode Mode, names int) int {

@@ -18,8 +18,6 @@ const (
 	refreshesPerLife = 3
 	// pollSpacing is the time between the polls of all lines together.
 	pollSpacing = 10 * time.Millisecond
-	// questionWeight is about how many plain keys cost a node as much as a question.
-	questionWeight = 8
 	// minSlots is how many free slots a question asks for at least. Nodes differ
 	// on which are free, and the lists must be long enough to overlap.
 	minSlots = 16
@@ -173,13 +171,13 @@ func (ls *Lines[H]) ask(d *driven[H], ask Ask) {
 		return ls.nodes.Ask(question.Ask(d.key), vote.Confirm, permit)
 	}
 	var round *node.Round
-	if permit, admitted := ls.nodes.TryAdmit(node.NewWork, questionWeight); admitted {
+	if permit, admitted := ls.nodes.TryAdmit(node.NewWork, protocol.QuestionWeight); admitted {
 		round = send(permit)
 	}
 
 	ls.questions.Go(func() {
 		if round == nil {
-			permit, admitted := ls.nodes.Admit(ls.life, node.NewWork, questionWeight)
+			permit, admitted := ls.nodes.Admit(ls.life, node.NewWork, protocol.QuestionWeight)
 			ls.mu.Lock()
 			if admitted && ls.lines[d.key] == d && d.line.Awaits(ask.Question) {
 				round = send(permit)
