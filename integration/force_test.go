@@ -122,3 +122,17 @@ func TestBreakingAnOrphanBlocksItsNameForTheGuardAtMost(t *testing.T) {
 		t.Errorf("the name is blocked for %v", left)
 	}
 }
+
+func TestATombstoneOutlastsALongerGuardThatItsHolderHasAnnounced(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 3)
+	awaitNodes(t, open(t, servers.Addrs(), redlock.WithRestartGuard(longTTL)), redlock.NodeWarmingUp, 3)
+	lock(t, connect(t, servers[:1].Addrs(), steady...), "name")
+
+	operator := open(t, servers.Addrs(), steady...)
+	awaitNodes(t, operator, redlock.NodeConnecting, 0)
+	forceRelease(t, operator, 1)
+	if left := time.Duration(servers[1].Int("TTL", "name")) * time.Second; left < longTTL/2 {
+		t.Errorf("the tombstone lasts %v", left)
+	}
+}

@@ -203,6 +203,17 @@ func TestANodeThatTookAnOldCopyOfItselfDoesNotVote(t *testing.T) {
 	}
 }
 
+func TestABackupByReplicationCostsNoVote(t *testing.T) {
+	if !testbed.VersionAtLeast(t, 7, 0) {
+		t.Skip("on this server it looks like a spell as a replica")
+	}
+	servers := parallelOn(t, 1, promptSync)
+	running := warm(t, servers.Addrs(), shortlyGuarded...)
+	follow(t, testbed.StartServer(t), servers[0])
+	must(t, errOf(open(t, servers.Addrs(), shortlyGuarded...).TryLock(t.Context(), "new")))
+	must(t, errOf(running.TryLock(t.Context(), "running")))
+}
+
 func TestALaggingReplicaThatIsPromotedAdmitsNoSecondHolder(t *testing.T) {
 	servers := parallelOn(t, 5, promptSync)
 	masters, replicas := servers[:3], servers[3:]

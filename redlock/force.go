@@ -175,8 +175,9 @@ func (c *Coordinator) force(ctx context.Context, seen *Status, targets []*target
 // tombstone. The time left cannot tell, as its newest keys may be on silent nodes.
 // Nor should it count for what looks like an orphan, whose name may well be free.
 func (c *Coordinator) longestTrust(t *target) time.Duration {
-	if guard := c.config.guard; guard > 0 && !t.mayHold {
+	guard := c.nodes.Guard()
+	if guard > 0 && !t.mayHold {
 		return guard
 	}
-	return max(t.left, cmp.Or(c.config.guard, c.config.terms.ttl))
+	return max(t.left, cmp.Or(guard, c.config.terms.ttl))
 }

@@ -48,7 +48,7 @@ func (p *process) statsInfo() string {
 	for _, calls := range p.stats.calls {
 		total += calls
 	}
-	return fmt.Sprintf("total_commands_processed:%d\r\nevicted_keys:%d\r\n", total, p.stats.evicted)
+	return fmt.Sprintf("total_commands_processed:%d\r\ntotal_net_repl_input_bytes:%d\r\nevicted_keys:%d\r\n", total, p.stats.copied, p.stats.evicted)
 }
 
 func (p *process) replicationInfo() string {

@@ -41,6 +41,8 @@ func (w *reader) look() map[string]any {
 	for _, name := range []string{"run_id", "master_replid"} {
 		seen["new "+name], seen["length of "+name] = fields[name] != w.ids[name], len(fields[name])
 	}
+	const copied = "total_net_repl_input_bytes"
+	seen["new "+copied] = fields[copied] != w.ids[copied]
 	w.ids = fields
 	commands := w.fields("commandstats")
 	for _, name := range []string{"flushall", "flushdb", "swapdb", "replicaof", "config|resetstat"} {

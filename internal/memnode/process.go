@@ -29,6 +29,7 @@ type process struct {
 
 // stats is what CONFIG RESETSTAT zeroes.
 type stats struct {
+	copied  int            // stands for the bytes read as a replica
 	calls   map[string]int // by the command's name in upper case
 	evicted int
 }

@@ -124,4 +124,5 @@ func (p *process) follow(s Snapshot) {
 	p.load(s)
 	p.replication = replication{id: newID(), replicas: p.replication.replicas, backlog: true, inherited: true}
 	p.stats.calls["REPLICAOF"] += 2
+	p.stats.copied++
 }

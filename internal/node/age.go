@@ -60,7 +60,7 @@ func (a *age) check(f *protocol.Finding) (announced time.Duration) {
 		a.doubt(reasonEvicted)
 	case now.Copied != a.server.Copied:
 		a.doubt("it has been a replica")
-	case f.Asked == protocol.CheckAll && now.ReplicationID != a.server.ReplicationID:
+	case f.Asked == protocol.CheckAll && now.Lineage() != a.server.Lineage():
 		a.doubt("its replication id has changed, as it does in a failover")
 	}
 	a.server.Commands = f.Server.Commands

@@ -19,6 +19,9 @@ type adoptedGuard struct {
 	until time.Time
 }
 
+// Guard is the longest that this client knows of now, or 0 if its own is off.
+func (c *Cluster) Guard() time.Duration { return c.guard(c.config.Clock.Now()) }
+
 // guard is the longest that this client knows of.
 func (c *Cluster) guard(now time.Time) time.Duration {
 	if adopted := c.adopted.Load(); adopted != nil && now.Before(adopted.until) {

@@ -67,7 +67,7 @@ func (c Check) Read(values []any, f *Finding) error {
 	f.Witness = texts[0]
 	f.Server.pick(texts[1], "evicted_keys", "total_commands_processed", "total_net_repl_input_bytes")
 	if c == CheckAll {
-		f.Server.pick(texts[2], "role", "master_replid")
+		f.Server.pick(texts[2], "role", "master_replid", "second_repl_offset")
 		f.Counter, _ = parseCounter(values[len(texts)])
 	}
 	return nil

@@ -39,9 +39,19 @@ type Server struct {
 	swaps, resets string // change with each SWAPDB, and each CONFIG RESETSTAT
 }
 
+// Lineage changes whenever the server may have taken another's data. The
+// replication id does too, but also with a first replica, such as a backup, and
+// an hour after the last. Backing up all nodes at once would then end every lease.
+func (s *Server) Lineage() string {
+	if s.CountsCopied && s.neverPromoted {
+		return strconv.FormatInt(s.Copied, 10)
+	}
+	return s.ReplicationID
+}
+
 // History changes whenever the server may have lost keys but kept its witness.
 func (s *Server) History() string {
-	return fmt.Sprintf("%s/%s/%d/%s/%s", s.RunID, s.ReplicationID, s.Evicted, s.swaps, s.resets)
+	return fmt.Sprintf("%s/%s/%d/%s/%s", s.RunID, s.Lineage(), s.Evicted, s.swaps, s.resets)
 }
 
 // Clean reports whether the server shows that it has lost nothing since it started.

@@ -44,6 +44,15 @@ func TestWhatSpoilsACleanHistory(t *testing.T) {
 	}
 }
 
+func TestANewReplicationIDIsNoLossIfNothingWasCopiedOrPromoted(t *testing.T) {
+	counting := cleanInfo + "total_net_repl_input_bytes:0\r\n"
+	for line, isLoss := range map[string]bool{"master_replid:other": false, "second_repl_offset:1": true, "total_net_repl_input_bytes:1": true} {
+		if changed := serverOf(counting+line).History() != serverOf(counting).History(); changed != isLoss {
+			t.Errorf("with %s, the history has changed: %v", line, changed)
+		}
+	}
+}
+
 func TestWhatINFOLeavesOutCountsAgainstTheServer(t *testing.T) {
 	without := func(field string) *Server { return serverOf(strings.Replace(cleanInfo, field, "x", 1)) }
 	if without("evicted_keys").CountsEvictions ||
@@ -58,7 +67,7 @@ func TestACheckReadsWhatTheHandshakeDoes(t *testing.T) {
 	if err := CheckAll.Read([]any{nil, info, info, nil}, &f); err != nil {
 		t.Fatal(err)
 	}
-	if want := (Server{Role: "master", ReplicationID: "def", CountsEvictions: true, Commands: 12}); f.Server != want {
+	if want := (Server{Role: "master", ReplicationID: "def", neverPromoted: true, CountsEvictions: true, Commands: 12}); f.Server != want {
 		t.Errorf("read %+v, want %+v", f.Server, want)
 	}
 }
