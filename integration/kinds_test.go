@@ -98,6 +98,28 @@ func TestEveryKindIsGrantedAfterAFlushOfTheScripts(t *testing.T) {
 	})
 }
 
+func TestAWaiterLeavesTheQueueAfterAFlushOfTheScripts(t *testing.T) {
+	t.Parallel()
+	servers := testbed.Start(t, 1)
+	occupy(servers, "name")
+	proxies := servers.Proxies()
+	c, tap := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL)), wiretap(proxies[0])
+	for round := range 2 {
+		ctx, giveUp := context.WithCancel(t.Context())
+		outcome := background(func() error { return errOf(asWriter(ctx, c)) })
+		awaitKey(t, servers, "redlock:queue:name")
+		if round == 1 {
+			servers.Do("SCRIPT", "FLUSH")
+		}
+		giveUp()
+		wantErr(t, receive(t, outcome), context.Canceled)
+		testbed.Eventually(t, func() bool {
+			return count(tap.all(), func(command []string) bool { return command[0] == "EVAL" && isScript(command, "leave") }) > round
+		}, "the whole script to be sent")
+		awaitNoKey(t, servers, "redlock:queue:name")
+	}
+}
+
 // The attempt is rejected for its unknown script after its release has been sent.
 func TestAnAttemptThatWasGivenUpIsNotSentAgain(t *testing.T) {
 	t.Parallel()

@@ -147,18 +147,30 @@ func TestRenewalsThatComeOneByOneDoNotSwampANarrowLink(t *testing.T) {
 	}
 }
 
-// A full batch of these releases takes seconds to cross the link, and nothing is
-// heard meanwhile. They are sent again on each new connection, ahead of all else.
+// These releases take seconds to cross the link, and nothing is heard while a
+// batch does. They are sent again on each new connection, ahead of all else.
 func TestALinkThatIsBusyWithReleasesIsNotTakenForDeadForGood(t *testing.T) {
 	t.Parallel()
-	proxies := testbed.Start(t, 1).Proxies()
-	c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL), redlock.WithNodeTimeout(500*time.Millisecond))
-	leases := make([]*redlock.Lease, 512)
-	for i := range leases {
-		leases[i] = lock(t, c, fmt.Sprintf("%01000d", i))
+	const names = 512
+	for _, perLease := range []int{1, names} {
+		t.Run(fmt.Sprint(perLease, " names a lease"), func(t *testing.T) {
+			t.Parallel()
+			proxies := testbed.Start(t, 1).Proxies()
+			c := connect(t, proxies.Addrs(), redlock.WithTTL(longTTL), redlock.WithNodeTimeout(500*time.Millisecond))
+			leases := make([]*redlock.Lease, names/perLease)
+			for i := range leases {
+				var bundle []string
+				for n := range perLease {
+					bundle = append(bundle, fmt.Sprintf("%01000d", i*perLease+n))
+				}
+				var err error
+				leases[i], err = c.LockAll(t.Context(), bundle)
+				must(t, err)
+			}
+			proxies[0].Throttle(testbed.Requests, narrowLink)
+			proxies[0].Forget()
+			together(len(leases), func(i int) error { return leases[i].Unlock(t.Context()) })
+			must(t, c.Do(within(t, patience), "job", nothing))
+		})
 	}
-	proxies[0].Throttle(testbed.Requests, narrowLink)
-	proxies[0].Forget()
-	together(len(leases), func(i int) error { return leases[i].Unlock(t.Context()) })
-	must(t, c.Do(within(t, patience), "job", nothing))
 }

@@ -18,7 +18,6 @@ var ErrStopped = errors.New("connection refused: the node is stopped")
 type Config struct {
 	Now    func() time.Time // the node's clock; the default is time.Now
 	Uptime time.Duration    // how long it claims to have run before New
-
 }
 
 // A Node is safe for concurrent use. Stop it to end its goroutines.

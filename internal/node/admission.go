@@ -19,16 +19,15 @@ const (
 
 // budgets bound, in keys, the work that a majority of the nodes has yet to
 // answer. Healthy nodes work them all off well within a node timeout, so a burst
-// waits here instead of making them late. For slower nodes, see congestion.
+// waits here instead of making them late. For slower nodes, see congestion.go.
 var budgets = [...]int{NewWork: 2048, HolderWork: 2048, Renewals: 4096}
 
 // longestLeeway bounds how much of its time a caller can forfeit under overload.
 const longestLeeway = 100 * time.Millisecond
 
 type admission struct {
-	budgets    [len(budgets)]budget
-	congestion congestion
-	brake      atomic.Pointer[chan struct{}] // closed when new work may go on
+	budgets [len(budgets)]budget
+	brake   atomic.Pointer[chan struct{}] // closed when new work may go on
 }
 
 // A Permit is a share of a budget. The zero Permit is none.
@@ -85,16 +84,14 @@ func (c *Cluster) awaitRoom(ctx context.Context, p Permit) bool {
 		case <-ctx.Done():
 		}
 	}
-	deadline, limited := ctx.Deadline()
-	// The nodes work off at most one budget in a round trip.
-	hopeless := limited && deadline.Sub(start) < time.Duration(p.budget.turnsAhead())*c.RoundTrip()
-	admitted := !hopeless && p.budget.acquire(ctx, p.keys)
-
-	if admitted && limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
+	if !p.budget.acquire(ctx, p.keys) {
+		return false
+	}
+	if deadline, limited := ctx.Deadline(); limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
 		p.Return()
 		return false
 	}
-	return admitted
+	return true
 }
 
 // Brake keeps new work waiting while on is set. One goroutine at a time may call it.

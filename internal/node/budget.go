@@ -4,15 +4,17 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // A budget is a weighted semaphore whose limit can change while it is in use. It
 // serves in order of arrival. Work that exceeds the whole limit gets its turn alone.
 type budget struct {
-	mu          sync.Mutex
-	limit, used int
-	waiters     list.List // of *waiter
-	waiting     int       // their keys
+	limit atomic.Int64
+
+	mu      sync.Mutex
+	used    int
+	waiters list.List // of *waiter
 }
 
 type waiter struct {
@@ -21,7 +23,7 @@ type waiter struct {
 }
 
 func (b *budget) take(keys int) bool {
-	if b.used > 0 && b.used+keys > b.limit {
+	if b.used > 0 && b.used+keys > int(b.limit.Load()) {
 		return false
 	}
 	b.used += keys
@@ -31,7 +33,7 @@ func (b *budget) take(keys int) bool {
 func (b *budget) tryAcquire(keys int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.waiting == 0 && b.take(keys)
+	return b.waiters.Len() == 0 && b.take(keys)
 }
 
 // acquire reports false, and has taken nothing, if ctx ends first.
@@ -39,7 +41,6 @@ func (b *budget) acquire(ctx context.Context, keys int) bool {
 	w := &waiter{keys, make(chan struct{})}
 	b.mu.Lock()
 	place := b.waiters.PushBack(w)
-	b.waiting += keys
 	b.serveAndUnlock()
 
 	select {
@@ -53,7 +54,7 @@ func (b *budget) acquire(ctx context.Context, keys int) bool {
 	case <-w.admitted:
 		b.used -= keys
 	default:
-		b.remove(place)
+		b.waiters.Remove(place)
 	}
 	return false
 }
@@ -66,26 +67,19 @@ func (b *budget) release(keys int) {
 
 func (b *budget) resize(limit int) {
 	b.mu.Lock()
-	b.limit = limit
+	b.limit.Store(int64(limit))
 	b.serveAndUnlock()
 }
 
-// turnsAhead is how many times over the waiters fill the limit.
-func (b *budget) turnsAhead() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.waiting / b.limit
-}
-
 func (b *budget) serveAndUnlock() {
-	for first := b.waiters.Front(); first != nil && b.take(first.Value.(*waiter).keys); first = b.waiters.Front() {
-		close(b.remove(first).admitted)
+	defer b.mu.Unlock()
+	for b.waiters.Len() > 0 {
+		first := b.waiters.Front()
+		w, _ := first.Value.(*waiter)
+		if !b.take(w.keys) {
+			return
+		}
+		b.waiters.Remove(first)
+		close(w.admitted)
 	}
-	b.mu.Unlock()
-}
-
-func (b *budget) remove(place *list.Element) *waiter {
-	w, _ := b.waiters.Remove(place).(*waiter)
-	b.waiting -= w.keys
-	return w
 }

@@ -14,7 +14,7 @@ func TestABudgetKeepsItsLimitAndLosesNoKeys(t *testing.T) {
 	const most = 20
 	for seed := range uint64(50) {
 		synctest.Test(t, func(t *testing.T) {
-			random, b := rand.New(rand.NewPCG(seed, 0)), &budget{limit: most}
+			random, b := rand.New(rand.NewPCG(seed, 0)), new(budget)
 			moment := func() time.Duration { return time.Duration(random.IntN(10)) * time.Millisecond }
 			var used atomic.Int64
 			var callers sync.WaitGroup
@@ -39,10 +39,33 @@ func TestABudgetKeepsItsLimitAndLosesNoKeys(t *testing.T) {
 					b.release(keys)
 				})
 			}
-			if callers.Wait(); b.used != 0 || b.waiting != 0 {
-				t.Errorf("seed %d: %d keys are left in use, and %d waiting", seed, b.used, b.waiting)
+			if callers.Wait(); b.used != 0 || b.waiters.Len() != 0 {
+				t.Errorf("seed %d: %d keys are left in use, and %d waiting", seed, b.used, b.waiters.Len())
 			}
 		})
+	}
+}
+
+func TestOnlyADelayBehindOurOwnWorkShrinksTheBudget(t *testing.T) {
+	const timeout = 400 * time.Millisecond
+	for name, row := range map[string]struct {
+		backlog, ticks int
+		trip           time.Duration
+		shrinks        bool
+	}{
+		"a crowded node": {backlog: 1000, ticks: 3, trip: timeout * 3 / 4, shrinks: true},
+		"a node that is farther away than it was": {backlog: 1, ticks: 3, trip: timeout * 3 / 4},
+		"a pause of the client":                   {backlog: 1000, trip: time.Minute},
+	} {
+		c := Connect(nil, Config{Timeout: timeout})
+		l := newLink(c, 0, Endpoint{})
+		c.links, l.session = []*link{l}, &session{link: l, distance: time.Millisecond}
+		l.flight, l.watch.ticks = []*batch{{backlog: row.backlog, limit: budgets[NewWork]}}, row.ticks
+		l.session.gauge(l.flight[0], row.trip)
+		c.adapt()
+		if limit := int(c.admission.budgets[NewWork].limit.Load()); limit < budgets[NewWork]/4 != row.shrinks {
+			t.Errorf("with %s the limit is %d", name, limit)
+		}
 	}
 }
 
@@ -54,7 +77,7 @@ func TestNewWorkSettlesAtWhatANodeCanCarry(t *testing.T) {
 			for range 50 {
 				limit = nextLimit(limit, time.Duration(limit)*perKey, timeout)
 			}
-			if delay := time.Duration(limit) * perKey; delay > timeout/2 || delay < timeout/8 && limit < budgets[NewWork] {
+			if delay := time.Duration(limit) * perKey; delay > timeout/4 || delay < timeout/16 && limit < budgets[NewWork] {
 				t.Errorf("at %v a key the limit is %d, which takes %v", perKey, limit, delay)
 			}
 		}

@@ -3,7 +3,7 @@
 // have forgotten a lock.
 //
 // Mutexes are taken in this order: link.publishing, then link.mu, then Round.mu.
-// Cluster.mu, and congestion.mu with budget.mu under it, are taken last. A caller may hold its own mutex around Post and Tell,
+// Cluster.mu and budget.mu are taken last. A caller may hold its own mutex around Post and Tell,
 // because no listener or callback runs under any of these but link.publishing.
 package node
 
@@ -67,9 +67,8 @@ func Connect(endpoints []Endpoint, config Config) *Cluster {
 	c := &Cluster{config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
 	c.life, c.stop = context.WithCancel(context.Background())
 	for class, keys := range budgets {
-		c.admission.budgets[class].limit = keys
+		c.admission.budgets[class].resize(keys)
 	}
-	c.admission.congestion.limit.Store(int64(budgets[NewWork]))
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
 	}
@@ -93,23 +92,23 @@ func (c *Cluster) Name(node int) string { return c.links[node].endpoint.Name }
 
 // RoundTrip is how long the quickest majority took over its last answers.
 func (c *Cluster) RoundTrip() time.Duration {
-	return c.ofMajority(func(l *link) int64 { return l.roundTrip.Load() })
+	if trips := c.sorted(func(l *link) int64 { return l.roundTrip.Load() }); len(trips) >= c.Quorum() {
+		return time.Duration(trips[c.Quorum()-1])
+	}
+	return 0
 }
 
-// ofMajority returns the least time that a majority of the links stays within.
-// A link that gives 0 is no part of a majority, and without one the result is 0.
-func (c *Cluster) ofMajority(nanoseconds func(*link) int64) time.Duration {
-	times := make([]int64, 0, 8)
+// sorted returns a figure of each link in rising order. It leaves out each 0,
+// which a node gives that is no part of a majority.
+func (c *Cluster) sorted(figure func(*link) int64) []int64 {
+	figures := make([]int64, 0, len(c.links))
 	for _, l := range c.links {
-		if n := nanoseconds(l); n > 0 {
-			times = append(times, n)
+		if f := figure(l); f > 0 {
+			figures = append(figures, f)
 		}
 	}
-	if len(times) < c.Quorum() {
-		return 0
-	}
-	slices.Sort(times)
-	return time.Duration(times[c.Quorum()-1])
+	slices.Sort(figures)
+	return figures
 }
 
 // Await returns at once while a majority answers. Otherwise it gives the other

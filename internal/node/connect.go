@@ -25,7 +25,7 @@ func (l *link) keepConnected() {
 	life := l.cluster.life
 	defer l.down(errClosed)
 	failing := backoff.Backoff{Min: minRedial, Max: min(maxRedial, max(l.cluster.config.Timeout, minRedial))}
-	spacing := backoff.Backoff{Min: minRedial, Max: redialRefused}
+	spacing := backoff.Backoff{Min: minRedial}
 	var current *session
 	var lastBreak time.Time
 	for id := int32(1); ; id++ {
@@ -61,7 +61,7 @@ func (l *link) keepConnected() {
 
 // use waits until it is time for a new connection. It reports false if s has ended.
 func (l *link) use(s *session, spacing *backoff.Backoff) bool {
-	start := time.Now()
+	start, heard := time.Now(), l.heard.Load()
 	// The jitter keeps the nodes from pausing for their new connections together.
 	life := refreshInterval/2 + backoff.Jitter(refreshInterval/2)
 	if s.report.Unfit != nil {
@@ -73,7 +73,12 @@ func (l *link) use(s *session, spacing *backoff.Backoff) bool {
 	case <-s.done:
 		return false
 	}
-	if time.Since(start) >= provenLifetime {
+	switch spacing.Max = redialRefused; {
+	case l.heard.Load() == heard && l.hasFlight():
+		// Nothing is heard while a merged batch travels. On a narrow link its clean-ups
+		// would start again on each new connection, unless one is given long enough.
+		spacing.Max = refreshInterval
+	case time.Since(start) >= provenLifetime:
 		spacing.Reset()
 		return true
 	}
@@ -213,6 +218,7 @@ func (l *link) down(err error) {
 	l.mu.Lock()
 	l.dialing = false
 	l.failures++
+	l.room.Store(0)
 	owed := l.setFault(err)
 	l.mu.Unlock()
 	l.abstain(owed, err)

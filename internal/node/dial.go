@@ -18,7 +18,7 @@ func (l *link) open(id int32) (*session, error) {
 	defer cancel()
 	start := time.Now()
 
-	s := &session{link: l, id: id, done: make(chan struct{}), batchLimit: firstBatch}
+	s := &session{link: l, id: id, done: make(chan struct{})}
 	var err error
 	if s.conn, err = l.endpoint.dial(ctx); err == nil {
 		stop := context.AfterFunc(ctx, s.hangUp)
@@ -37,7 +37,7 @@ func (l *link) open(id int32) (*session, error) {
 		return nil, unfit
 	}
 	s.pipeline, s.lastFullCheck = protocol.NewPipeline(s.conn, config.Keyspace), start
-	s.quickest = time.Since(start)
+	s.distance = time.Since(start)
 	return s, nil
 }
 

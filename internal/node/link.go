@@ -30,6 +30,8 @@ type batch struct {
 	sent    time.Time // by the configured clock, for the node's age
 	started time.Time // by the real one, for its round trip
 	tick    int
+	// What the node owed when it was sent, and the budget for new work then.
+	backlog, limit int
 }
 
 // A link holds one node's calls, from when they are queued until they are
@@ -42,7 +44,7 @@ type link struct {
 	redial    chan struct{} // asks for a new connection beside the present one
 	heard     atomic.Uint64 // counts the values that have arrived
 	roundTrip atomic.Int64  // of the last batch
-	delay     atomic.Int64  // the part of that which it spent waiting behind others
+	room      atomic.Int64  // the budget for new work that would suit the node; 0 while it is down
 
 	mu         sync.Mutex
 	work       sync.Cond // wakes the writer
@@ -148,7 +150,6 @@ func (l *link) setFault(err error) (owed []*Round) {
 		l.faultSince = l.cluster.config.Clock.Now()
 	}
 	l.fault = err
-	l.delay.Store(int64(l.cluster.config.Timeout))
 	l.queue, owed = keep(l.queue, l.session != nil)
 	for _, b := range l.flight {
 		for i := range b.calls {

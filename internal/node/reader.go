@@ -37,7 +37,6 @@ func (s *session) read() error {
 		if err = s.land(b, &in); in.news {
 			s.link.cluster.publish()
 		}
-		s.link.cluster.adapt(s.link)
 		s.deliver(&in)
 		if in.finding.Counter > 0 {
 			s.link.cluster.shareCounter(in.finding.Counter)
@@ -97,10 +96,9 @@ func (s *session) land(b *batch, in *landing) (err error) {
 	if l.session != s {
 		return errReplaced
 	}
-	trip := max(time.Since(b.started), 1)
-	s.quickest = min(s.quickest, trip)
-	l.roundTrip.Store(int64(trip))
-	l.delay.Store(int64(max(trip-s.quickest, 1)))
+	if s.gauge(b, max(time.Since(b.started), 1)) {
+		l.cluster.adapt()
+	}
 
 	// A node that was late is back once it has answered something on time.
 	if l.fault != nil && l.lag() <= ticksPerTimeout {
@@ -173,7 +171,7 @@ func (l *link) resendIfRejected(c *call, refusal error) {
 		return
 	}
 	undecided := c.round != nil && !c.late && c.round.Result().Outcome == vote.Pending
-	if undecided || c.command.Undoes != nil {
+	if undecided || c.command.Undoes != nil || c.command.Insists {
 		l.push(call{command: c.command, round: c.round, late: c.late, alone: true})
 		c.round = nil
 	}

@@ -60,8 +60,9 @@ func TestALateVoteCanOnlyWinARound(t *testing.T) {
 			if result := r.Wait(t.Context()); !slices.Equal(heard.decided, row.decided) || heard.trailed != row.trailed || result.Missing() != 0 {
 				t.Errorf("the listener heard %+v of %+v", heard, result)
 			}
-			// The permit is back, and a second return would have panicked.
-			fill(t, c, Renewals)
+			if left := c.admission.budgets[Renewals].used; left != 0 {
+				t.Errorf("%d keys are in use, want the permit returned once", left)
+			}
 		})
 	}
 }

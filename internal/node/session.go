@@ -17,10 +17,6 @@ import (
 const (
 	// maxBatch bounds how long the first call of a batch waits for the last.
 	maxBatch = 512
-	// firstBatch bounds the first batch of a connection, and each later one may be
-	// twice as large. Nothing is heard while a merged batch travels, so a slow
-	// link that began with a full one would be taken for dead again and again.
-	firstBatch = 16
 	// batchesPerTrip is about how many batches that are not full go out in a round trip.
 	batchesPerTrip = 8
 	// maxYields bounds how long a write waits for other goroutines, which may be busy ones.
@@ -29,7 +25,8 @@ const (
 	// that its guard starts soon after a loss of data.
 	idleCheckInterval = 5 * time.Second
 	// fullCheckInterval is how often votes are followed by the full check, which
-	// reads the fence counter, on a node whose statistics show any loss of data.
+	// also reads the fence counter. A node that does not count the bytes which it
+	// has copied gets the full check every time.
 	fullCheckInterval = 100 * time.Millisecond
 )
 
@@ -47,8 +44,7 @@ type session struct {
 	// Guarded by link.mu.
 	checkDue      bool
 	lastFullCheck time.Time
-	batchLimit    int
-	quickest      time.Duration // of its round trips
+	distance      time.Duration // the round trip of a batch that has little to wait behind
 	// drained is set while the writer holds back for the next session. It is
 	// signalled when nothing is in flight.
 	drained chan struct{}
@@ -120,7 +116,7 @@ func (s *session) nextBatch(reading <-chan struct{}) (b *batch, withdrawn []*Rou
 			return nil, nil
 		case len(l.queue) == 0 && !s.checkDue, s.drained != nil:
 			l.work.Wait()
-		case len(l.queue) >= s.batchLimit:
+		case len(l.queue) >= maxBatch:
 			return s.launch()
 		case l.pause() > 0:
 			pause := l.pause()
@@ -162,8 +158,7 @@ func (s *session) launch() (b *batch, withdrawn []*Round) {
 	s.pipeline.Begin(&b.wire)
 
 	var votes bool
-	taken := l.queue[:min(len(l.queue), s.batchLimit)]
-	s.batchLimit = min(2*s.batchLimit, maxBatch)
+	taken := l.queue[:min(len(l.queue), maxBatch)]
 	for _, c := range taken {
 		if c.round != nil && c.round.withdrawn.Load() {
 			withdrawn, l.backlog = append(withdrawn, c.round), l.backlog-c.command.Size()
@@ -175,6 +170,7 @@ func (s *session) launch() (b *batch, withdrawn []*Round) {
 	l.queue = slices.Delete(l.queue, 0, len(taken))
 
 	b.sent, b.started, b.tick = l.cluster.config.Clock.Now(), time.Now(), l.watch.ticks
+	b.backlog, b.limit = l.backlog, int(l.cluster.admission.budgets[NewWork].limit.Load())
 	if b.check = s.chooseCheck(votes, b.started); len(b.calls) > 0 || b.check != protocol.NoCheck {
 		l.flight = append(l.flight, b)
 	}

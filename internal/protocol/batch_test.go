@@ -197,6 +197,15 @@ func TestOnlyAScriptThatMayRunLateGoesByDigest(t *testing.T) {
 	}
 }
 
+// Any number of callers can give up at once, and admission does not hold these back.
+func TestCleanUpsThatDoNotMergeGoByDigest(t *testing.T) {
+	p, claim := NewPipeline(new(wire), ""), claimOn("a")
+	send(t, p, Leave("id", "a"), claim.ReleaseAfter(0))
+	if _, got := send(t, p, Leave("id", "a"), claim.ReleaseAfter(0)); got != "EVALSHA EVALSHA " {
+		t.Errorf("sent %s", got)
+	}
+}
+
 func TestWhichRefusalsDeserveAResend(t *testing.T) {
 	a, b := claimOn("a"), claimOn("b")
 	for _, row := range []struct {

@@ -22,6 +22,9 @@ type Command struct {
 	AsksAfterOwn bool
 	// CountsLate says that the answer is still of use after the node timeout.
 	CountsLate bool
+	// Insists says that it is sent again if the node rejects it unread, although
+	// nobody waits for the answer.
+	Insists bool
 	// Undoes, if set, makes this a clean-up of what was sent from that time on.
 	// A node that may have received any of that gets the clean-up even while it
 	// is silent, and again if the connection breaks. It must be safe to repeat.

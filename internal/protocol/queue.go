@@ -107,5 +107,5 @@ func KeepReservation(id string, keys []string, d time.Duration) Command {
 
 // Leave takes the waiter or the reservation with that id off the keys.
 func Leave(id string, keys ...string) Command {
-	return Command{script: leaveScript, keys: box(keys), args: []any{id}}
+	return Command{script: leaveScript, keys: box(keys), args: []any{id}, Insists: true}
 }
