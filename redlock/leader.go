@@ -15,7 +15,8 @@ import (
 // else can lead: by default a fifth of the TTL or of the restart guard,
 // whichever is less. Once fn has returned, Lead
 // campaigns again. When fn returns while still leading, or ctx ends, Lead resigns
-// and returns fn's error or else ctx's. It also returns what waiting cannot cure.
+// and returns fn's error or else ctx's. It also returns an error that
+// waiting cannot fix, such as [ErrInvalid].
 func (c *Coordinator) Lead(ctx context.Context, name string, fn func(context.Context) error, opts ...LockOption) error {
 	if fn == nil {
 		return errNilFunction

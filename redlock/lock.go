@@ -22,8 +22,8 @@ func (c *Coordinator) Do(ctx context.Context, name string, fn func(context.Conte
 }
 
 // Lock takes name exclusively. Callers wait in order of arrival until ctx ends,
-// and the error then matches both ctx's and the last reason. What waiting cannot
-// cure returns at once.
+// and the error then matches both ctx's and the last reason. An error that
+// waiting cannot fix, such as [ErrInvalid], is returned at once.
 //
 // Callers of one coordinator share a place in that order if they arrive within
 // 10 ms of the first of them. A few more may join it within 1 ms of its grant.

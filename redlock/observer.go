@@ -29,7 +29,7 @@ const (
 	EventLoss    EventType = "loss"    // a lease ended with ErrLost
 	EventNode    EventType = "node"    // a node's state changed
 	EventFence   EventType = "fence"   // a lease got its fencing token
-	EventUnlock  EventType = "unlock"  // the work under a lease ended, be the lease live or lost
+	EventUnlock  EventType = "unlock"  // the work under a lease ended, whether the lease was live or lost
 )
 
 // An Event is something that has happened.

@@ -91,7 +91,7 @@ func WithRetryDelay(d time.Duration) Option { return option(func(c *config) { c.
 
 // WithKeyPrefix puts prefix before every key and channel, side keys included.
 // Clients that split one key into different prefixes and names exclude each
-// other, but share neither its queue, its readers' seats nor a fence counter.
+// other, but share no queue, read lock or fence counter.
 func WithKeyPrefix(prefix string) Option {
 	return option(func(c *config) { c.keyspace = protocol.Keyspace(prefix) })
 }

@@ -67,15 +67,16 @@ func WithMaxHold(d time.Duration) LockOption { return func(t *terms) { t.maxHold
 // WithMinHold keeps the name held until that long after the grant, so that a
 // short cron job runs once although hosts start it at different times. Unlock
 // returns at once and leaves the keys to expire. The time is stored with the
-// grant, so it holds although the holder crashes, but not if a majority of the
-// nodes lose their data. Allow for the retries of a late host's call, which can
-// take some tenths of a second even with [WithoutWait].
+// grant, so it holds although the holder crashes, but nothing puts it back after
+// Unlock, so a restart of the nodes, even one by one, can end it early. Allow
+// for the retries of a late host's call, which can take some tenths of a second
+// even with [WithoutWait].
 func WithMinHold(d time.Duration) LockOption { return func(t *terms) { t.minHold = d } }
 
 // WithGracePeriod ends the context of a lease that cannot be renewed that long
 // before its validity does, so that work has time to stop. It can be up to half
-// of the TTL. Beyond half of the restart guard, it is sure only while the nodes
-// keep their data.
+// of the TTL. If the nodes lose their data, work gets at most half of the restart
+// guard to stop, as the rest is needed for renewal.
 func WithGracePeriod(d time.Duration) LockOption {
 	return func(t *terms) { t.grace, t.leading = d, false }
 }

@@ -33,7 +33,7 @@ func newConnection(root *cobra.Command) *connection {
 	flags.StringArrayVar(&c.nodes, "nodes", nil, "the nodes' `addresses`, separated by commas or spaces")
 	flags.StringVar(&c.prefix, "prefix", "", "`text` before every key")
 	flags.Var(&c.guard, "restart-guard", "how long a node that may have lost data does not vote; 0 is off")
-	flags.Var(&c.nodeTimeout, "node-timeout", "how long a node may stay silent (default: up to 500ms)")
+	flags.Var(&c.nodeTimeout, "node-timeout", "how long a node may take to answer (default: up to 500ms)")
 	flags.Var(&c.connectTimeout, "connect-timeout", "how long connecting to a node may take")
 	flags.StringVar(&c.caFile, "tls-ca", "", "PEM `file` of the authorities to trust")
 	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of the client's certificate")
