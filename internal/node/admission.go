@@ -58,40 +58,31 @@ func (c *Cluster) Admit(ctx context.Context, class Class, keys int) (Permit, boo
 	if p, admitted := c.TryAdmit(class, keys); admitted {
 		return p, true
 	}
-	p := Permit{&c.admission.budgets[class], keys}
-	if class != NewWork {
-		if !p.budget.acquire(ctx, keys) {
-			return Permit{}, false
+	var latest time.Time
+	if class == NewWork {
+		latest = latestAdmission(ctx)
+		if brake := c.admission.brake.Load(); brake != nil {
+			select {
+			case <-*brake:
+			case <-ctx.Done():
+			}
 		}
-		return p, true
 	}
-	if !c.awaitRoom(ctx, p) {
-		// The caller asked to wait this long, and would only come straight back.
-		<-ctx.Done()
-		return Permit{}, false
+	if budget := &c.admission.budgets[class]; budget.acquire(ctx, keys, latest) {
+		return Permit{budget, keys}, true
 	}
-	return p, true
+	return Permit{}, false
 }
 
-// awaitRoom acquires p for new work, unless the caller would give up before it
-// had an answer. Under overload the first in line is always about to do so, and
-// serving such callers would keep the nodes busy and grant nothing.
-func (c *Cluster) awaitRoom(ctx context.Context, p Permit) bool {
-	start := time.Now()
-	if brake := c.admission.brake.Load(); brake != nil {
-		select {
-		case <-*brake:
-		case <-ctx.Done():
-		}
+// latestAdmission leaves a caller time to get its answer, and is zero for one
+// without a deadline. Under overload the first in line is always about to give
+// up, and serving such callers would keep the nodes busy and grant nothing.
+func latestAdmission(ctx context.Context) time.Time {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		return time.Time{}
 	}
-	if !p.budget.acquire(ctx, p.keys) {
-		return false
-	}
-	if deadline, limited := ctx.Deadline(); limited && time.Until(deadline) < min(time.Since(start)/2, longestLeeway) {
-		p.Return()
-		return false
-	}
-	return true
+	return deadline.Add(-min(time.Until(deadline)/3, longestLeeway))
 }
 
 // Brake keeps new work waiting while on is set. One goroutine at a time may call it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A budget is a weighted semaphore whose limit can change while it is in use. It
@@ -19,6 +20,7 @@ type budget struct {
 
 type waiter struct {
 	keys     int
+	latest   time.Time
 	admitted chan struct{}
 }
 
@@ -36,9 +38,10 @@ func (b *budget) tryAcquire(keys int) bool {
 	return b.waiters.Len() == 0 && b.take(keys)
 }
 
-// acquire reports false, and has taken nothing, if ctx ends first.
-func (b *budget) acquire(ctx context.Context, keys int) bool {
-	w := &waiter{keys, make(chan struct{})}
+// acquire reports false, and has taken nothing, if ctx ends first. After latest,
+// unless that is zero, the caller is passed over and waits for ctx to end.
+func (b *budget) acquire(ctx context.Context, keys int, latest time.Time) bool {
+	w := &waiter{keys, latest, make(chan struct{})}
 	b.mu.Lock()
 	place := b.waiters.PushBack(w)
 	b.serveAndUnlock()
@@ -76,10 +79,12 @@ func (b *budget) serveAndUnlock() {
 	for b.waiters.Len() > 0 {
 		first := b.waiters.Front()
 		w, _ := first.Value.(*waiter)
-		if !b.take(w.keys) {
-			return
+		if w.latest.IsZero() || time.Until(w.latest) >= 0 {
+			if !b.take(w.keys) {
+				return
+			}
+			close(w.admitted)
 		}
 		b.waiters.Remove(first)
-		close(w.admitted)
 	}
 }

@@ -28,7 +28,7 @@ func TestABudgetKeepsItsLimitAndLosesNoKeys(t *testing.T) {
 					if patience > 0 {
 						defer time.AfterFunc(patience, cancel).Stop()
 					}
-					if !b.tryAcquire(keys) && !b.acquire(ctx, keys) {
+					if !b.tryAcquire(keys) && !b.acquire(ctx, keys, time.Time{}) {
 						return
 					}
 					if all := int(used.Add(int64(keys))); all > most && all > keys {
