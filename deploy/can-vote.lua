@@ -35,8 +35,9 @@ local function statistic(command, figure)
 end
 
 -- The history changes whenever the server may have lost keys but kept its witness.
+local lineage = info.second_repl_offset == '-1' and info.total_net_repl_input_bytes or info.master_replid or ''
 local history = table.concat({
-  info.run_id, info.master_replid or '', info.evicted_keys, statistic('swapdb', 'calls'), statistic('config|resetstat', 'usec'),
+  info.run_id, lineage, info.evicted_keys, statistic('swapdb', 'calls'), statistic('config|resetstat', 'usec'),
 }, '/')
 local commands = info.total_commands_processed or '0'
 local time = redis.call('TIME')

@@ -110,6 +110,9 @@ func TestInfoFollowsLossesOfDataAsOnARealServer(t *testing.T) {
 }
 
 func TestInfoHasTheSectionsOfARealServer(t *testing.T) {
+	if !testbed.VersionAtLeast(t, 7, 0) {
+		t.Skip("a memnode imitates Redis 7")
+	}
 	conn := dial(t, start(t, memnode.Config{}))
 	server, err := redis.DialURL(testbed.StartServer(t).URL())
 	if err != nil {

@@ -50,6 +50,7 @@ func (s *Server) Lineage() string {
 }
 
 // History changes whenever the server may have lost keys but kept its witness.
+// deploy/can-vote.lua must spell it in the same way.
 func (s *Server) History() string {
 	return fmt.Sprintf("%s/%s/%d/%s/%s", s.RunID, s.Lineage(), s.Evicted, s.swaps, s.resets)
 }
