@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -99,10 +98,10 @@ func (r *Reply) Standing() (Standing, bool) {
 	return s, err == nil
 }
 
-// KeepReservation makes the markers of the reservation with that id last for d.
+// KeepReservation makes the reservation with that id last for d, on each key
+// that has its marker or is free.
 func KeepReservation(id string, keys []string, d time.Duration) Command {
-	args := slices.Repeat([]any{markerPrefix + "0:" + id, millis(d)}, len(keys))
-	return Command{script: renewScript, keys: box(keys), args: args}
+	return Command{script: reserveScript, keys: box(keys), args: []any{markerPrefix + "0:" + id, millis(d)}}
 }
 
 // Leave takes the waiter or the reservation with that id off the keys.

@@ -55,8 +55,9 @@ var (
 	minHoldStartScript   = load("minhold_start", "base", never)
 	minHoldReleaseScript = load("minhold_release", seatLibs, never).mayRunLate()
 
-	waitScript  = load("wait", queueLibs, never).mayRunLate()
-	leaveScript = load("leave", "base call seats slots", never).mayRunLate()
+	waitScript    = load("wait", queueLibs, never).mayRunLate()
+	reserveScript = load("reserve", "", never)
+	leaveScript   = load("leave", "base call seats slots", never).mayRunLate()
 
 	fenceScript        = load("fence", "base counter", perKey).sharing(2).mayRunLate()
 	fenceRestoreScript = load("fence_restore", "base counter", never)
