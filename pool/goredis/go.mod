@@ -7,7 +7,7 @@ replace github.com/quorum/quorum => ../..
 require (
 	github.com/gomodule/redigo v1.9.3
 	github.com/redis/go-redis/v9 v9.9.0
-	github.com/quorum/quorum v0.0.0-20270102134938-943272c1b871
+	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
 )
 
 require (
