@@ -46,12 +46,6 @@ func BenchmarkPressure(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
-	run("cut-off", cutOff(300_000))
-	run("cut-off-slow-observer", cutOff(300_000, redlock.WithObserver(func(_ context.Context, event redlock.Event) {
-		if event.Type == redlock.EventLoss {
-			time.Sleep(100 * time.Microsecond)
-		}
-	})))
 	run("flood-RLock-deadlines", flood{take: reader, callers: 20_000, deadline: 200 * time.Millisecond, peakAt: []int{64, 1024}}.run)
 	run("flood-RLock-patient", flood{take: reader, callers: 100_000, peakAt: []int{64, 1024}}.run)
 	run("flood-LockAll", flood{take: allOf(redlock.MaxNames), callers: 1000, peakAt: []int{2, 8}}.run)
@@ -59,6 +53,13 @@ func BenchmarkPressure(b *testing.B) {
 	run("hold-RLock", holding(reader, 100_000, redlock.DefaultTTL))
 	run("hold-Acquire", holding(slot, 100_000, redlock.DefaultTTL))
 	run("hold-Lock", holding(exclusive, 500_000, redlock.DefaultTTL))
+	// The runtime never frees the goroutines of these, which would slow the floods.
+	run("cut-off", cutOff(300_000))
+	run("cut-off-slow-observer", cutOff(300_000, redlock.WithObserver(func(_ context.Context, event redlock.Event) {
+		if event.Type == redlock.EventLoss {
+			time.Sleep(100 * time.Microsecond)
+		}
+	})))
 	// Five servers and their client on two cores cannot renew this many every few
 	// seconds. It comes last, as later clients would adopt its guard.
 	run("hold-Lock-30s", holding(exclusive, 1_000_000, 30*time.Second))
