@@ -107,8 +107,7 @@ func (n *Node) RestartFrom(s Snapshot) {
 }
 
 // Promote puts a replica that has got only as far as s behind the node's
-// address. Connections break, and the new server has run for a long time. Call
-// [Node.AttachReplica] earlier, so that the old one has reported its replica.
+// address. Connections break, and the new server has run for a long time.
 func (n *Node) Promote(s Snapshot) {
 	p := start(n.config, replicaUptime)
 	p.follow(s)

@@ -111,15 +111,14 @@ func (s *session) nextBatch(reading <-chan struct{}) (b *batch, withdrawn []*Rou
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for yields, queued := 0, -1; ; {
-		switch {
+		switch pause := l.pause(); {
 		case l.session != s:
 			return nil, nil
 		case len(l.queue) == 0 && !s.checkDue, s.drained != nil:
 			l.work.Wait()
 		case len(l.queue) >= maxBatch:
 			return s.launch()
-		case l.pause() > 0:
-			pause := l.pause()
+		case pause > 0:
 			l.mu.Unlock()
 			backoff.Sleep(reading, pause)
 			l.mu.Lock()
