@@ -70,8 +70,10 @@ func TestContainerFaults(t *testing.T) {
 	network := inspect(t, r.Node(0)).HostConfig.NetworkMode
 	disconnect := chaos.Fault{Name: "disconnect", Effect: history.Unreachable, Inject: func(h *chaos.Harness, node int) (func() error, error) {
 		c := h.Node(node).(*chaos.Container)
-		options := docker.NetworkConnectionOptions{Container: c.ID}
-		return func() error { return c.Client.ConnectNetwork(network, options) }, c.Client.DisconnectNetwork(network, options)
+		change := func(call func(string, docker.NetworkConnectionOptions) error) error {
+			return chaos.ChangeEndpoint(func() error { return call(network, docker.NetworkConnectionOptions{Container: c.ID}) })
+		}
+		return func() error { return change(c.Client.ConnectNetwork) }, change(c.Client.DisconnectNetwork)
 	}}
 	for _, s := range scopes {
 		for _, f := range slices.Concat(crashes, []chaos.Fault{disconnect}) {

@@ -57,21 +57,35 @@ func Compose(ctx context.Context, file string) (*Project, error) {
 	return p, nil
 }
 
+// up starts the services one by one, for the reason given at [ChangeEndpoint].
 func (p *Project) up(ctx context.Context, file string) error {
-	argv := []string{"docker", "compose"}
+	program := []string{"docker", "compose"}
 	if exec.CommandContext(ctx, "docker", "compose", "version").Run() != nil {
-		argv = []string{"docker-compose"}
+		program = []string{"docker-compose"}
 	}
-	cmd := exec.CommandContext(ctx, argv[0], append(argv[1:], "--project-name", p.Name, "--file", file, "up", "--detach")...)
-	// A container whose creation is interrupted can appear after Close has looked.
-	// So Compose is kept from the terminal's signals, and gets some time to finish.
-	leadSession(cmd)
-	cmd.Cancel, cmd.WaitDelay = nil, composeGrace
-	output, err := cmd.CombinedOutput()
-	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%s up: %w\n%s", strings.Join(argv, " "), err, bytes.TrimSpace(output))
+	compose := func(args ...string) (string, error) {
+		cmd := exec.CommandContext(ctx, program[0], slices.Concat(program[1:], []string{"--project-name", p.Name, "--file", file}, args)...)
+		// A container whose creation is interrupted can appear after Close has looked.
+		// So Compose is kept from the terminal's signals, and gets some time to finish.
+		leadSession(cmd)
+		var complaints bytes.Buffer
+		cmd.Cancel, cmd.WaitDelay, cmd.Stderr = nil, composeGrace, &complaints
+		output, err := cmd.Output()
+		if err != nil && ctx.Err() == nil {
+			return "", fmt.Errorf("%s %s: %w\n%s", strings.Join(program, " "), args[0], err, bytes.TrimSpace(complaints.Bytes()))
+		}
+		return string(output), context.Cause(ctx)
 	}
-	return context.Cause(ctx)
+	services, err := compose("config", "--services")
+	if err != nil {
+		return err
+	}
+	for service := range strings.FieldsSeq(services) {
+		if _, err := compose("up", "--detach", "--", service); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Project) filter() map[string][]string {

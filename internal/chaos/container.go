@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gomodule/redigo/redis"
@@ -64,18 +65,31 @@ func (c *Container) Do(command string, args ...any) (any, error) {
 
 func (c *Container) info(section string) (string, error) { return redis.String(c.Do("INFO", section)) }
 
+var endpoints sync.Mutex
+
+// ChangeEndpoint runs a call that makes a container join or leave a network, as
+// starting and stopping it do. Before version 28.1, Docker can miscount a
+// network's endpoints when such calls overlap, and then refuses to remove it.
+func ChangeEndpoint(call func() error) error {
+	endpoints.Lock()
+	defer endpoints.Unlock()
+	return call()
+}
+
 // Kill implements [Node].
 func (c *Container) Kill() error {
-	if err := c.Client.KillContainer(docker.KillContainerOptions{ID: c.ID}); err != nil {
+	return ChangeEndpoint(func() error {
+		if err := c.Client.KillContainer(docker.KillContainerOptions{ID: c.ID}); err != nil {
+			return err
+		}
+		_, err := c.Client.WaitContainer(c.ID)
 		return err
-	}
-	_, err := c.Client.WaitContainer(c.ID)
-	return err
+	})
 }
 
 // Start implements [Node].
 func (c *Container) Start() error {
-	if err := c.Client.StartContainer(c.ID, nil); err != nil {
+	if err := ChangeEndpoint(func() error { return c.Client.StartContainer(c.ID, nil) }); err != nil {
 		return err
 	}
 	if err := c.Await(context.Background()); err != nil {
