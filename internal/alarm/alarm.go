@@ -48,9 +48,12 @@ type Schedule struct {
 	mu       sync.Mutex
 	byNumber map[int64]*bucket
 	byTime   buckets
-	timer    clock.Timer
-	wakeAt   time.Time // zero while the timer is idle
-	closed   bool
+	// emptied is the only bucket that stays without alarms. Short holds would
+	// otherwise each make and remove the same one.
+	emptied *bucket
+	timer   clock.Timer
+	wakeAt  time.Time // zero while the timer is idle
+	closed  bool
 }
 
 // NewSchedule returns an empty schedule.
@@ -111,8 +114,11 @@ func (s *Schedule) unlink(a *Alarm) {
 		a.next.prev = a.prev
 	}
 	a.bucket, a.prev, a.next = nil, nil, nil
-	if b.first == nil && b.position >= 0 {
-		s.remove(b)
+	if b.first == nil && b != s.emptied {
+		if old := s.emptied; old != nil && old.first == nil && old.position >= 0 {
+			s.remove(old)
+		}
+		s.emptied = b
 	}
 }
 

@@ -27,7 +27,8 @@ type Token struct {
 
 // newToken returns a token that no other attempt has had.
 func newToken(id uuid.UUID, made time.Time, owner string) string {
-	return tokenPrefix + id.String() + ":" + strconv.FormatInt(made.UnixMilli(), 10) + ":" + owner
+	var digits [20]byte
+	return tokenPrefix + id.String() + ":" + string(strconv.AppendInt(digits[:0], made.UnixMilli(), 10)) + ":" + owner
 }
 
 // parseToken reads a value that newToken made.
