@@ -37,6 +37,25 @@ func (c *pipelineConn) Send(command string, args ...any) error {
 	return err
 }
 
+// SendEncoded is Send for commands that are already in the Redis protocol, so
+// that a coordinator can encode them once for all its nodes. It may only come
+// first after a Flush, and their replies must be read with Receive.
+func (c *pipelineConn) SendEncoded(commands []byte) error {
+	c.socket.corked = true
+	_, err := c.socket.Write(commands)
+	c.socket.corked = false
+	return err
+}
+
+// Flush also writes what is held back, as redigo's own buffer may be empty.
+func (c *pipelineConn) Flush() error {
+	err := c.redigoConn.Flush()
+	if err == nil && len(c.socket.held) > 0 {
+		_, err = c.socket.Write(nil)
+	}
+	return err
+}
+
 type corkedConn struct {
 	net.Conn
 	corked bool

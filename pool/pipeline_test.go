@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -28,6 +29,26 @@ func TestFlushWritesAWholePipelineAtOnce(t *testing.T) {
 		}
 		if want := fmt.Sprintf("*1\r\n$%d\r\n%s\r\n", size, text); len(socket.writes) != 1 || string(socket.writes[0]) != want {
 			t.Fatalf("size %d: %d writes, or not the command", size, len(socket.writes))
+		}
+	}
+}
+
+func TestEncodedCommandsGoAheadOfThoseSentAfterThem(t *testing.T) {
+	const ping = "*1\r\n$4\r\nPING\r\n"
+	for _, pings := range []int{1, maxCorked/len(ping) + 1} {
+		for _, behind := range []string{"", "*1\r\n$4\r\nINFO\r\n"} {
+			socket := new(recordingConn)
+			conn, encoded := newPipelineConn(socket).(*pipelineConn), strings.Repeat(ping, pings)
+			err := conn.SendEncoded([]byte(encoded))
+			if behind != "" {
+				err = errors.Join(err, conn.Send("INFO"))
+			}
+			if err := errors.Join(err, conn.Flush(), conn.Flush()); err != nil {
+				t.Fatal(err)
+			}
+			if string(bytes.Join(socket.writes, nil)) != encoded+behind || pings == 1 && len(socket.writes) != 1 {
+				t.Errorf("%d pings and %q: %d writes, or not those commands", pings, behind, len(socket.writes))
+			}
 		}
 	}
 }

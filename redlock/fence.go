@@ -145,7 +145,7 @@ func (h *hold) fenceRound(ctx context.Context, sessions []int32, draw func() int
 	}
 	token := draw()
 	round := &node.Round{Command: h.claim.Fence(token), Rule: vote.Confirm, Permit: permit, Sessions: sessions}
-	c.nodes.Post(round).Count()
+	c.nodes.Post(round)
 
 	result := round.Wait(ctx)
 	if lost := h.disowned(result.Outcome, result.Replies...); lost != nil {

@@ -64,7 +64,7 @@ func (h *hold) ask(queued *protocol.Turn) *node.Round {
 	} else {
 		h.take.Command = h.claim.Take(queued)
 	}
-	h.c.nodes.Post(&h.take).Count()
+	h.c.nodes.Post(&h.take)
 	return &h.take
 }
 

@@ -105,7 +105,6 @@ type renewal struct {
 // renew starts a renewal. It returns nil if the hold needs none.
 func (h *hold) renew(permit node.Permit, watchdog bool) *node.Round {
 	var r *renewal
-	var unsent node.Unsent
 	_ = h.update(func(now time.Time) error {
 		if watchdog {
 			h.upkeep.queued = false
@@ -127,14 +126,13 @@ func (h *hold) renew(permit node.Permit, watchdog bool) *node.Round {
 		} else {
 			r.round.Command = h.claim.Confirm(keep)
 		}
-		unsent = h.c.nodes.Post(&r.round)
+		h.c.nodes.Post(&r.round)
 		return nil
 	})
 	if r == nil {
 		permit.Return()
 		return nil
 	}
-	unsent.Count()
 	return &r.round
 }
 

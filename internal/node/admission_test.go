@@ -8,7 +8,7 @@ import (
 )
 
 // admitting returns a cluster with no nodes, and so no goroutines.
-func admitting() *Cluster { return Connect(nil, Config{}) }
+func admitting() *Cluster { return newCluster(Config{}) }
 
 func fill(t *testing.T, c *Cluster, class Class) Permit {
 	t.Helper()

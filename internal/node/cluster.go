@@ -3,8 +3,8 @@
 // have forgotten a lock.
 //
 // Mutexes are taken in this order: link.publishing, then link.mu, then Round.mu.
-// Cluster.mu and budget.mu are taken last. A caller may hold its own mutex around Post and Tell,
-// because no listener or callback runs under any of these but link.publishing.
+// Cluster.mu, dispatcher.mu and budget.mu are taken last. No listener or callback
+// runs under any of these but link.publishing.
 package node
 
 import (
@@ -48,11 +48,13 @@ type Cluster struct {
 	config     Config
 	links      []*link
 	admission  admission
+	dispatcher dispatcher
 	life       context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
 
 	answering atomic.Int32 // links that are connected and on time
+	closing   atomic.Bool
 	duplicate atomic.Pointer[error]
 	adopted   atomic.Pointer[adoptedGuard]
 
@@ -64,16 +66,23 @@ type Cluster struct {
 
 // Connect starts to dial the endpoints, and does not wait for them.
 func Connect(endpoints []Endpoint, config Config) *Cluster {
-	c := &Cluster{config: config, servers: make([]identity, len(endpoints)), changed: make(chan struct{})}
-	c.life, c.stop = context.WithCancel(context.Background())
-	for class, keys := range budgets {
-		c.admission.budgets[class].resize(keys)
-	}
+	c := newCluster(config)
+	c.servers = make([]identity, len(endpoints))
 	for i, endpoint := range endpoints {
 		c.links = append(c.links, newLink(c, i, endpoint))
 	}
 	for _, l := range c.links {
 		c.goroutines.Go(l.keepConnected)
+	}
+	return c
+}
+
+func newCluster(config Config) *Cluster {
+	c := &Cluster{config: config, changed: make(chan struct{})}
+	c.life, c.stop = context.WithCancel(context.Background())
+	c.dispatcher.cluster, c.dispatcher.packer = c, protocol.NewPacker(config.Keyspace)
+	for class, keys := range budgets {
+		c.admission.budgets[class].resize(keys)
 	}
 	return c
 }
@@ -182,12 +191,10 @@ func (c *Cluster) signalChange() {
 // Close gives the nodes until ctx ends to answer what they were sent, and then
 // stops every goroutine of the cluster.
 func (c *Cluster) Close(ctx context.Context) {
-	for _, l := range c.links {
-		l.beginClosing()
-	}
+	c.closing.Store(true)
 	for ctx.Err() == nil {
 		changed := c.nextChange()
-		if !slices.ContainsFunc(c.links, (*link).isWorthWaitingFor) {
+		if c.dispatcher.isIdle() && !slices.ContainsFunc(c.links, (*link).isWorthWaitingFor) {
 			break
 		}
 		select {

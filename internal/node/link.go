@@ -22,11 +22,24 @@ type call struct {
 	alone   bool   // goes unmerged, with its whole script
 }
 
+func (c *call) isWithdrawn() bool { return c.round != nil && c.round.withdrawn.Load() }
+
+// A load is calls that travel together.
+type load struct {
+	calls []call
+	keys  int
+	votes bool // some of the calls are votes
+}
+
+func (ld *load) add(c call) {
+	ld.calls, ld.keys, ld.votes = append(ld.calls, c), ld.keys+c.command.Size(), ld.votes || c.command.Votes
+}
+
 // A batch is the calls that go out in one write.
 type batch struct {
-	wire    protocol.Batch
-	check   protocol.Check
-	calls   []call
+	wire  protocol.Batch
+	check protocol.Check
+	load
 	sent    time.Time // by the configured clock, for the node's age
 	started time.Time // by the real one, for its round trip
 	tick    int
@@ -58,7 +71,6 @@ type link struct {
 	barred     error     // why the node, which answers, may not vote
 	dialing    bool      // no dial has failed since it last worked
 	failures   int
-	closing    bool
 	age        age
 	counter    counter
 	watch      watch
@@ -75,11 +87,34 @@ func newLink(c *Cluster, index int, endpoint Endpoint) *link {
 	return l
 }
 
+// An absence is a round from which a node abstains at once.
+type absence struct {
+	round *Round
+	cause error
+}
+
+// accept takes the posts that are for this node. shared, unless it is nil, is all
+// of them as the packer has them.
+func (l *link) accept(posts []post, shared *load, packer *protocol.Packer) (absences []absence) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if shared != nil && l.session != nil && l.session.launchShared(shared, packer) {
+		return nil
+	}
+	for _, p := range posts {
+		if p.node != everyNode && p.node != l.index {
+			continue
+		}
+		if err := l.enqueue(p.command, p.round); err != nil && p.round != nil {
+			absences = append(absences, absence{p.round, err})
+		}
+	}
+	return absences
+}
+
 // enqueue returns an error if the node abstains at once. It may get the command
 // all the same.
 func (l *link) enqueue(command *protocol.Command, round *Round) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	room := maxBacklog
 	if command.Undoes != nil {
 		room *= 2
@@ -178,7 +213,7 @@ func (l *link) dropFlight() (owed []*Round) {
 func (l *link) countBacklog() {
 	l.backlog = size(l.queue)
 	for _, b := range l.flight {
-		l.backlog += size(b.calls)
+		l.backlog += b.keys
 	}
 }
 
@@ -195,12 +230,6 @@ func (l *link) abstain(rounds []*Round, err error) {
 	for _, round := range rounds {
 		round.count(new(l.abstention(err)))
 	}
-}
-
-func (l *link) beginClosing() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.closing = true
 }
 
 // isWorthWaitingFor reports whether waiting would get more commands to the node.

@@ -37,7 +37,9 @@ func (s *session) read() error {
 		if err = s.land(b, &in); in.news {
 			s.link.cluster.publish()
 		}
+		s.link.cluster.dispatcher.beginWaking()
 		s.deliver(&in)
+		s.link.cluster.dispatcher.endWaking()
 		if in.finding.Counter > 0 {
 			s.link.cluster.shareCounter(in.finding.Counter)
 		}
@@ -92,7 +94,7 @@ func (s *session) land(b *batch, in *landing) (err error) {
 	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	in.news, in.void = l.closing, l.barred
+	in.news, in.void = l.cluster.closing.Load(), l.barred
 	if l.session != s {
 		return errReplaced
 	}
@@ -105,7 +107,7 @@ func (s *session) land(b *batch, in *landing) (err error) {
 		l.fault, in.news = nil, true
 	}
 	l.flight = slices.Delete(l.flight, 0, 1)
-	l.backlog -= size(b.calls)
+	l.backlog -= b.keys
 	if l.fault != nil && len(l.flight) == 0 {
 		s.checkDue = true
 		l.wakeWriter()
@@ -126,7 +128,7 @@ func (s *session) land(b *batch, in *landing) (err error) {
 		}
 	}
 
-	in.calls, b.calls = b.calls, in.calls
+	in.calls, b.load = b.calls, load{calls: in.calls}
 	if len(l.spare) < spareBatches {
 		l.spare = append(l.spare, b)
 	}
@@ -186,7 +188,7 @@ func (s *session) deliver(in *landing) {
 		switch {
 		case reply.Err != nil:
 			reply.Err = sanitize(reply.Err)
-		case c.command.Votes && in.void != nil && (reply.Status == protocol.Done || c.command.AsksAfterOwn):
+		case in.void != nil && c.command.Votes && (reply.Status == protocol.Done || c.command.AsksAfterOwn):
 			// A young node may have forgotten a holder, or the asker. But what it has, it has.
 			reply.Err = in.void
 		case reply.Status == protocol.Done:

@@ -37,7 +37,7 @@ type Result struct {
 }
 
 // A Listener acts on a round that no goroutine waits for. Its methods run on a
-// node's reader, under no mutex, and must not block.
+// node's reader or on the dispatcher, under no mutex, and must not block.
 type Listener interface {
 	// Decided gets the outcome before Wait returns. If the command counts late
 	// answers, it is called a second time when those win a round that had failed.
@@ -58,11 +58,13 @@ type Round struct {
 	// Sessions, if set, gives the only connection of each node whose yes counts.
 	Sessions []int32
 
-	withdrawn atomic.Bool
+	dispatcher *dispatcher
+	withdrawn  atomic.Bool
 
 	mu        sync.Mutex
-	result    Result
 	announced bool
+	awaited   bool // a goroutine has gone to sleep in Wait
+	result    Result
 	// A caller that cannot be cancelled waits on woken, which allocates nothing.
 	woken   sync.Cond
 	waiting chan struct{}
@@ -83,7 +85,12 @@ func (r *Round) count(reply *Reply) {
 	}
 	if !plain {
 		if result.Replies == nil {
-			result.Replies = make([]Reply, 0, result.Missing()+1)
+			room := result.Missing() + 1
+			if reply.Vote == vote.Abstain {
+				// While a minority is down, every round gets here.
+				room = max(result.Nodes-result.Quorum(), 1)
+			}
+			result.Replies = make([]Reply, 0, room)
 		}
 		result.Replies = append(result.Replies, *reply)
 	}
@@ -105,6 +112,9 @@ func (r *Round) count(reply *Reply) {
 		r.Listener.Decided(decided)
 		r.mu.Lock()
 	}
+	if r.awaited && !r.announced {
+		r.dispatcher.beginWaking()
+	}
 	waiting := r.waiting
 	r.announced, r.waiting = true, nil
 	r.mu.Unlock()
@@ -121,7 +131,7 @@ func (r *Round) count(reply *Reply) {
 func (r *Round) Wait(ctx context.Context) Result {
 	done := ctx.Done()
 	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.awaited = r.awaited || !r.announced
 	switch {
 	case r.announced:
 	case done == nil:
@@ -137,7 +147,13 @@ func (r *Round) Wait(ctx context.Context) Result {
 		}
 		r.mu.Lock()
 	}
-	return r.snapshot()
+	result, wasWoken := r.snapshot(), r.awaited && r.announced
+	r.awaited = false
+	r.mu.Unlock()
+	if wasWoken {
+		r.dispatcher.endWaking()
+	}
+	return result
 }
 
 // Result returns the votes so far, which go on arriving after the outcome.
@@ -156,54 +172,32 @@ func (r *Round) snapshot() Result {
 // Withdraw keeps the command from the nodes to which it has not been written yet.
 func (r *Round) Withdraw() { r.withdrawn.Store(true) }
 
-// Unsent holds the abstentions of the nodes that are known to be down.
-type Unsent struct {
-	round   *Round
-	replies []Reply
-}
-
-// Count counts them. It may decide the round, and so run its listener.
-func (u Unsent) Count() {
-	for i := range u.replies {
-		u.round.count(&u.replies[i])
-	}
-}
-
-// Post queues r's command for every node. It neither blocks nor calls the
-// listener, so the caller may hold a mutex. It must Count the result afterwards.
-func (c *Cluster) Post(r *Round) Unsent { return post(r, c.links) }
-
-func post(r *Round, links []*link) Unsent {
-	r.result.Nodes = len(links)
-	unsent := Unsent{round: r}
-	for _, l := range links {
-		if err := l.enqueue(&r.Command, r); err != nil {
-			unsent.replies = append(unsent.replies, l.abstention(err))
-		}
-	}
-	return unsent
+// Post sends r's command to every node. It neither blocks nor calls the
+// listener, so the caller may hold a mutex.
+func (c *Cluster) Post(r *Round) {
+	r.result.Nodes, r.dispatcher = c.Size(), &c.dispatcher
+	c.dispatcher.add(post{&r.Command, r, everyNode})
 }
 
 // Ask sends command to every node at once.
 func (c *Cluster) Ask(command protocol.Command, rule vote.Rule, permit Permit) *Round {
 	r := &Round{Command: command, Rule: rule, Permit: permit}
-	c.Post(r).Count()
+	c.Post(r)
 	return r
 }
 
 // AskOne sends command to one node. The round's majority is that node.
 func (c *Cluster) AskOne(node int, command protocol.Command) *Round {
-	r := &Round{Command: command, Rule: vote.Census}
-	post(r, c.links[node:node+1]).Count()
+	r := &Round{Command: command, Rule: vote.Census, dispatcher: &c.dispatcher}
+	r.result.Nodes = 1
+	c.dispatcher.add(post{&r.Command, r, node})
 	return r
 }
 
-// Tell queues for one node a command whose reply nobody needs. It never blocks.
-func (c *Cluster) Tell(node int, command *protocol.Command) { _ = c.links[node].enqueue(command, nil) }
+// Tell sends one node a command whose reply nobody needs. It never blocks.
+func (c *Cluster) Tell(node int, command *protocol.Command) {
+	c.dispatcher.add(post{command, nil, node})
+}
 
 // TellAll is Tell for every node.
-func (c *Cluster) TellAll(command protocol.Command) {
-	for node := range c.links {
-		c.Tell(node, &command)
-	}
-}
+func (c *Cluster) TellAll(command protocol.Command) { c.Tell(everyNode, &command) }

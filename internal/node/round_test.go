@@ -32,7 +32,7 @@ func (r *recorder) Decided(result Result) { r.decided = append(r.decided, result
 func (r *recorder) Trailed(Reply)         { r.trailed++ }
 
 func roundOfThree() *Round {
-	return &Round{Rule: vote.Confirm, result: Result{Tally: vote.Tally{Nodes: 3}}}
+	return &Round{Rule: vote.Confirm, dispatcher: new(dispatcher), result: Result{Tally: vote.Tally{Nodes: 3}}}
 }
 
 func TestALateVoteCanOnlyWinARound(t *testing.T) {
