@@ -162,3 +162,33 @@ func TestCloseWaitsForPostsThatAreKeptBack(t *testing.T) {
 		}
 	})
 }
+
+func TestSharedVotesHaveTheirCheckBehindThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := unwritten()
+		c.config.Guard = guard
+		ping(c)
+		if flying, _ := owed(c, 0); len(flying) != 1 || c.links[0].flight[0].check < protocol.CheckData {
+			t.Error("no vote is in flight with a check for a loss of data")
+		}
+	})
+}
+
+func TestWhatALinkHasToPackItself(t *testing.T) {
+	for name, commands := range map[string][]protocol.Command{
+		"a digest that it lacks": {protocol.Leave("id", "a"), protocol.Leave("id", "b")},
+		"a batch of many keys":   {protocol.Leave("id", make([]string, maxSharedKeys+1)...)},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := unwritten()
+			c.dispatcher.beginWaking()
+			for _, command := range commands {
+				c.TellAll(command)
+			}
+			c.dispatcher.endWaking()
+			if _, queued := owed(c, 0); len(queued) != len(commands) {
+				t.Errorf("it has copied %s", name)
+			}
+		})
+	}
+}
