@@ -51,10 +51,10 @@ func (d *dispatcher) add(p post) {
 
 // beginWaking keeps the posts back until endWaking, unless they fill a batch.
 // Callers that a reply wakes are likely to post again, and a batch costs the nodes
-// as much as dozens of calls. So a reader counts as waking while it hands out
-// replies, and each caller that it wakes until that caller runs. Neither waits for
-// the network meanwhile, and without new batches the replies run out, so the
-// count is sure to return to zero.
+// as much as dozens of calls. So a reader counts as waking while it wakes
+// callers, and each of those until it runs. Neither waits for the network or runs
+// a listener meanwhile, and without new batches the replies run out, so the count
+// is sure to return to zero.
 func (d *dispatcher) beginWaking() { d.waking.Add(1) }
 
 func (d *dispatcher) endWaking() {
@@ -115,8 +115,9 @@ func (d *dispatcher) take() bool {
 func (d *dispatcher) dispatch(posts []post) {
 	shared := d.pack(posts)
 	for _, l := range d.cluster.links {
-		for _, a := range l.accept(posts, shared, d.packer) {
-			a.round.count(new(l.abstention(a.cause)))
+		if absences := l.accept(posts, shared, d.packer); absences != nil {
+			// Counting can run a listener, for which no post may wait.
+			go l.excuse(absences)
 		}
 	}
 	clear(d.shared.calls)

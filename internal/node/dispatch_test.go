@@ -157,8 +157,9 @@ func TestCloseWaitsForPostsThatAreKeptBack(t *testing.T) {
 		c.dispatcher.beginWaking()
 		r := ping(c)
 		time.AfterFunc(time.Second, c.dispatcher.endWaking)
-		if c.Close(t.Context()); r.Result().Missing() != 0 || time.Since(start) != time.Second {
-			t.Errorf("closed after %v, with the round at %+v", time.Since(start), r.Result())
+		c.Close(t.Context())
+		if took := time.Since(start); took != time.Second || r.Wait(t.Context()).Abstained != 2 {
+			t.Errorf("closed after %v, with the round at %+v", took, r.Result())
 		}
 	})
 }
@@ -188,6 +189,38 @@ func TestWhatALinkHasToPackItself(t *testing.T) {
 			c.dispatcher.endWaking()
 			if _, queued := owed(c, 0); len(queued) != len(commands) {
 				t.Errorf("it has copied %s", name)
+			}
+		})
+	}
+}
+
+type stuckListener chan struct{}
+
+func (l stuckListener) Decided(Result) { <-l }
+func (l stuckListener) Trailed(Reply)  { <-l }
+
+// A listener that ends a lease cancels its users' contexts, which can take any time.
+func TestAStuckListenerKeepsNoPostBack(t *testing.T) {
+	for name, decide := range map[string]func(*Cluster, *Round){
+		"a reply": func(c *Cluster, r *Round) {
+			r.result.Nodes, r.dispatcher = 1, &c.dispatcher
+			go c.links[0].session.deliver(&landing{calls: []call{{command: &r.Command, round: r}}, replies: make([]protocol.Reply, 1)})
+		},
+		"an abstention": func(c *Cluster, r *Round) {
+			r.Rule = func(vote.Tally) vote.Outcome { return vote.NoQuorum }
+			c.links[1].fault = errNoAnswerYet
+			c.Post(r)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c, listener := unwritten(), make(stuckListener)
+			defer close(listener)
+			stuck := &Round{Command: protocol.Ping(), Rule: vote.Confirm, Listener: listener}
+			decide(c, stuck)
+			synctest.Wait()
+			next := ping(c)
+			if flying, queued := owed(c, 0); stuck.Result().Outcome == vote.Pending || !slices.Contains(slices.Concat(flying, queued), next) {
+				t.Errorf("after %s, the next post has not reached the node", name)
 			}
 		})
 	}

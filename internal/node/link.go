@@ -93,6 +93,12 @@ type absence struct {
 	cause error
 }
 
+func (l *link) excuse(absences []absence) {
+	for _, a := range absences {
+		a.round.count(new(l.abstention(a.cause)))
+	}
+}
+
 // accept takes the posts that are for this node. shared, unless it is nil, is all
 // of them as the packer has them.
 func (l *link) accept(posts []post, shared *load, packer *protocol.Packer) (absences []absence) {

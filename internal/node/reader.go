@@ -37,9 +37,7 @@ func (s *session) read() error {
 		if err = s.land(b, &in); in.news {
 			s.link.cluster.publish()
 		}
-		s.link.cluster.dispatcher.beginWaking()
 		s.deliver(&in)
-		s.link.cluster.dispatcher.endWaking()
 		if in.finding.Counter > 0 {
 			s.link.cluster.shareCounter(in.finding.Counter)
 		}
@@ -179,28 +177,42 @@ func (l *link) resendIfRejected(c *call, refusal error) {
 	}
 }
 
+// deliver leaves the rounds with listeners for last, as no post may wait for those.
 func (s *session) deliver(in *landing) {
-	for i, c := range in.calls {
-		if c.round == nil {
-			continue
+	dispatcher := &s.link.cluster.dispatcher
+	dispatcher.beginWaking()
+	for i := range in.calls {
+		if c := &in.calls[i]; c.round != nil && c.round.Listener == nil {
+			s.count(c, &in.replies[i], in.void)
 		}
-		reply := Reply{Reply: in.replies[i], Node: s.link.index, Session: s.id, late: c.late}
-		switch {
-		case reply.Err != nil:
-			reply.Err = sanitize(reply.Err)
-		case in.void != nil && c.command.Votes && (reply.Status == protocol.Done || c.command.AsksAfterOwn):
-			// A young node may have forgotten a holder, or the asker. But what it has, it has.
-			reply.Err = in.void
-		case reply.Status == protocol.Done:
-			reply.Vote = vote.Yes
-		default:
-			reply.Vote = vote.No
+	}
+	dispatcher.endWaking()
+	for i := range in.calls {
+		if c := &in.calls[i]; c.round != nil {
+			s.count(c, &in.replies[i], in.void)
 		}
-		c.round.count(&reply)
 	}
 	clear(in.calls)
 	clear(in.replies)
 	in.calls = in.calls[:0]
+}
+
+// count gives the call's round its vote, and takes the round from the call.
+func (s *session) count(c *call, answer *protocol.Reply, void error) {
+	reply := Reply{Reply: *answer, Node: s.link.index, Session: s.id, late: c.late}
+	switch {
+	case reply.Err != nil:
+		reply.Err = sanitize(reply.Err)
+	case void != nil && c.command.Votes && (reply.Status == protocol.Done || c.command.AsksAfterOwn):
+		// A young node may have forgotten a holder, or the asker. But what it has, it has.
+		reply.Err = void
+	case reply.Status == protocol.Done:
+		reply.Vote = vote.Yes
+	default:
+		reply.Vote = vote.No
+	}
+	c.round.count(&reply)
+	c.round = nil
 }
 
 // receive reads one reply. A server's error is a reply like any other: err

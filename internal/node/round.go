@@ -37,7 +37,7 @@ type Result struct {
 }
 
 // A Listener acts on a round that no goroutine waits for. Its methods run on a
-// node's reader or on the dispatcher, under no mutex, and must not block.
+// goroutine of the node that replied, under no mutex, and must not block.
 type Listener interface {
 	// Decided gets the outcome before Wait returns. If the command counts late
 	// answers, it is called a second time when those win a round that had failed.

@@ -111,7 +111,7 @@ func TestWhichAnswersOfAYoungNodeCount(t *testing.T) {
 		"a release":         {claim.Release(), protocol.Done, vote.Yes},
 	} {
 		r, want := roundOfThree(), vote.Tally{Nodes: 3}
-		s := session{link: new(link)}
+		s := unwritten().links[0].session
 		s.deliver(&landing{calls: []call{{command: &row.command, round: r}}, replies: []protocol.Reply{{Status: row.status}}, void: new(YoungError)})
 		if want.Add(row.want); r.Result().Tally != want {
 			t.Errorf("%s: got %+v, want %+v", name, r.Result().Tally, want)
