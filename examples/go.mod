@@ -7,8 +7,8 @@ go 1.26.0
 require (
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/prometheus/client_golang v1.25.0
-	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
-	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum v0.0.0-20270104150329-961e5695378e
+	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270104150329-961e5695378e
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	go.yaml.in/yaml/v3 v3.0.6
@@ -75,8 +75,8 @@ require (
 	github.com/prometheus/procfs v0.23.0 // indirect
 	github.com/proullon/ramsql v0.1.5
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/quorum/quorum/pool/goredis v0.0.0-20270102160326-54bd4ac8f9d6
-	github.com/quorum/quorum/redlock/gocronlock v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum/pool/goredis v0.0.0-20270104150329-961e5695378e
+	github.com/quorum/quorum/redlock/gocronlock v0.0.0-20270104150329-961e5695378e
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/log v1.48.0 // indirect

@@ -10,7 +10,7 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/redis/rueidis v1.0.80
 	github.com/redis/rueidis/rueidiscompat v1.0.79
-	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum v0.0.0-20270104150329-961e5695378e
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 )
@@ -22,7 +22,7 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/hashicorp/errwrap v1.0.0 // indirect
 	github.com/hashicorp/go-multierror v1.1.1 // indirect
-	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum/redlock/otelredlock v0.0.0-20270104150329-961e5695378e
 	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect

@@ -7,7 +7,7 @@ replace github.com/quorum/quorum => ../..
 require (
 	github.com/gomodule/redigo v1.9.3
 	github.com/redis/go-redis/v9 v9.9.0
-	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum v0.0.0-20270104150329-961e5695378e
 )
 
 require (

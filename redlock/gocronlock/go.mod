@@ -7,7 +7,7 @@ replace github.com/quorum/quorum => ../..
 require (
 	github.com/go-co-op/gocron/v2 v2.15.0
 	github.com/google/uuid v1.6.0
-	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum v0.0.0-20270104150329-961e5695378e
 	golang.org/x/sync v0.25.0
 )
 

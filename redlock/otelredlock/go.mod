@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/quorum/quorum => ../..
 
 require (
-	github.com/quorum/quorum v0.0.0-20270102160326-54bd4ac8f9d6
+	github.com/quorum/quorum v0.0.0-20270104150329-961e5695378e
 	go.opentelemetry.io/otel v1.27.0
 	go.opentelemetry.io/otel/metric v1.27.0
 	go.opentelemetry.io/otel/sdk v1.27.0
