@@ -13,6 +13,7 @@ import (
 
 	"github.com/gomodule/redigo/redis"
 
+	"github.com/quorum/quorum/internal/chaos"
 	"github.com/quorum/quorum/redlock"
 	"github.com/quorum/quorum/redlock/chaostest"
 )
@@ -191,4 +192,19 @@ func TestSetenvLeadsAServiceToTheNodes(t *testing.T) {
 	}
 	defer locks.Close()
 	lockOnce(t, locks, "account")
+}
+
+func TestTheSeedAndTheServersArgumentsTakeEffect(t *testing.T) {
+	t.Setenv("REDLOCK_CHAOS_SEED", "")
+	nodes := chaostest.Start(t, chaostest.WithRestartGuard(0), chaostest.WithSeed(7), chaostest.WithServerArgs("--maxclients", "123"))
+	if seed := chaos.Of(nodes).Seed; seed != 7 {
+		t.Errorf("the seed is %d, want 7", seed)
+	}
+	for _, url := range nodes.URLs() {
+		config, err := redis.StringMap(send(url, time.Minute, "CONFIG", "GET", "maxclients"))
+		if err != nil || config["maxclients"] != "123" {
+			t.Errorf("%s has %v, %v; want a maxclients of 123", url, config, err)
+		}
+	}
+	lockOnce(t, nodes.Dial(), "account")
 }
