@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/supervise"
 	"github.com/quorum/quorum/redlock"
 )
@@ -31,7 +32,7 @@ func showProgress(ctx context.Context, locks *redlock.Coordinator, name string) 
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		var shown, hinted bool
-		for pause := progressDelay; sleep(ctx, pause); pause = progressInterval {
+		for pause := progressDelay; backoff.Sleep(ctx.Done(), pause); pause = progressInterval {
 			// A background job would erase what the user is typing.
 			if reason := obstacle(ctx, locks, name); ctx.Err() == nil && supervise.InForeground(os.Stderr) {
 				if !hinted && isWarmingUp(locks.Nodes()) {
@@ -88,14 +89,4 @@ func describeHolders(holders []redlock.Holder) string {
 		text += fmt.Sprintf(", and %d more", len(holders)-1)
 	}
 	return text
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

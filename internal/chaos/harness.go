@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/internal/proxy"
 	"github.com/quorum/quorum/redlock"
@@ -225,12 +226,8 @@ func retry(ctx context.Context, limit time.Duration, try func() error) error {
 	}
 }
 
-// sleep reports whether d passed before ctx ended.
+// sleep reports whether d passed and ctx is still live, so that no fault begins
+// after the end of a run.
 func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return ctx.Err() == nil
-	}
+	return backoff.Sleep(ctx.Done(), d) && ctx.Err() == nil
 }

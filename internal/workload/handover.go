@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/history"
 )
 
@@ -37,7 +38,7 @@ func (w *worker) handOver(ctx context.Context) {
 		return
 	}
 	// Some handles arrive when the keys are about to expire, or have.
-	if w.oneIn(4) && !sleep(ctx, w.upTo(c.Keep*5/4)) {
+	if w.oneIn(4) && !backoff.Sleep(ctx.Done(), w.upTo(c.Keep*5/4)) {
 		return
 	}
 	for range w.random.IntN(4) {

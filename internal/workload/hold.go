@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/redlock"
 )
@@ -74,7 +75,7 @@ func (w *worker) keep(ctx context.Context, c *history.Call, lease *redlock.Lease
 	heedless := w.oneIn(2)
 	for end := time.Now().Add(length); w.look(c, lease) || heedless; {
 		left := time.Until(end)
-		if left <= 0 || !sleep(ctx, min(left, w.TTL/looksPerTTL)) {
+		if left <= 0 || !backoff.Sleep(ctx.Done(), min(left, w.TTL/looksPerTTL)) {
 			break
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorum/quorum/internal/backoff"
 	"github.com/quorum/quorum/internal/history"
 	"github.com/quorum/quorum/redlock"
 )
@@ -64,7 +65,7 @@ func Run(ctx context.Context, locks *redlock.Coordinator, cfg Config) {
 	for range cfg.Workers {
 		w := first.fork()
 		workers.Go(func() {
-			for sleep(ctx, w.Pause(w.upTo(w.TTL/4))) {
+			for backoff.Sleep(ctx.Done(), w.Pause(w.upTo(w.TTL/4))) {
 				w.Mix[w.random.IntN(len(w.Mix))](w, ctx)
 			}
 		})
@@ -138,15 +139,5 @@ func (w *worker) note(c *history.Call, err error) {
 	c.Lost = c.Lost || errors.Is(err, redlock.ErrLost)
 	if err != nil && !slices.ContainsFunc(expected, func(e error) bool { return errors.Is(err, e) }) {
 		c.Error = err.Error()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
